@@ -1,0 +1,1 @@
+//! Runs a query: the dataflow, the driver and the checkpoint.

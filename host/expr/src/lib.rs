@@ -1,0 +1,1 @@
+//! Typed expressions with Spark's casts, operators and aggregates.

@@ -1,0 +1,1 @@
+//! Spark's built-in functions as vectorised kernels.

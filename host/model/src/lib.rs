@@ -1,0 +1,1 @@
+//! The query file, schemas, progress and errors.

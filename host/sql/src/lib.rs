@@ -1,0 +1,1 @@
+//! Spark's SQL dialect, the query plan and its analysis.

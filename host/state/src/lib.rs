@@ -1,0 +1,1 @@
+//! Keyed state: row codec, key groups, spilling and the changelog.
