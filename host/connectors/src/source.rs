@@ -1,0 +1,108 @@
+//! What the driver asks of a stream or a static table.
+//!
+//! For each batch the driver calls `next_range`, logs the range, reads its `splits` in parallel,
+//! stores what `seal` returns in the commit entry, and calls `committed`. After a crash it calls
+//! `start` with the last committed state, then `splits` with the logged range, which must give the
+//! same rows. After any error the source is dropped.
+
+use arrow::{array::RecordBatch, datatypes::SchemaRef};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use wasmill_expr::Expr;
+use wasmill_model::{Result, progress::Backlog};
+
+use crate::{Durable, RunContext};
+
+/// The input of one batch.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Range {
+    /// The offset after this range, as the progress shows it.
+    pub end: Value,
+    /// Whatever else is needed to read the range again, such as the files' names.
+    pub detail: Value,
+}
+
+/// The part of an input that a query uses.
+#[derive(Clone, Default)]
+pub struct Scan {
+    /// Ascending positions in the input's schema. Batches have exactly these columns, maybe none.
+    pub columns: Vec<usize>,
+    /// Conditions on those columns, which the engine applies itself. An input may use them to skip files.
+    pub filters: Vec<Expr>,
+}
+
+pub trait Source: Send {
+    fn schema(&self) -> SchemaRef;
+
+    /// How many of the last columns are left out of `SELECT *`, as `_metadata` is.
+    fn hidden_columns(&self) -> usize {
+        0
+    }
+
+    fn description(&self) -> String;
+
+    /// Called once, before anything below. Building a source must have no side effects; this may.
+    fn start(&mut self, context: &RunContext, committed: Option<&Durable>) -> Result<()>;
+
+    /// For `availableNow`: from here on, offer only what is there now.
+    fn freeze(&mut self) -> Result<()>;
+
+    /// The input after the last sealed range, or `None`. It must not wait: a source calls
+    /// [`RunContext::wake`] when it may have more.
+    fn next_range(&mut self) -> Result<Option<Range>>;
+
+    /// Pieces that can be read in parallel. Their order is the order of the rows.
+    fn splits(&mut self, range: &Range, scan: &Scan) -> Result<Vec<Box<dyn Split>>>;
+
+    /// Moves past the range, if this source had one in the batch, and returns the state to commit.
+    fn seal(&mut self, batch_id: u64, range: Option<&Range>) -> Result<Durable>;
+
+    /// The batch is durable, so its input may be cleaned up.
+    fn committed(&mut self, _range: &Range) -> Result<()> {
+        Ok(())
+    }
+
+    /// Input that is known and lies beyond the last sealed range.
+    fn backlog(&self) -> Backlog;
+
+    /// True once the source has committed a wider schema. The driver then plans the query again.
+    fn schema_changed(&self) -> bool {
+        false
+    }
+}
+
+pub trait Table: Send + Sync {
+    fn schema(&self) -> SchemaRef;
+
+    fn hidden_columns(&self) -> usize {
+        0
+    }
+
+    fn splits(&self, scan: &Scan) -> Result<Vec<Box<dyn Split>>>;
+}
+
+pub trait Split: Send {
+    /// Roughly the bytes that its rows take in memory, so that the engine can bound what it holds.
+    fn weight(&self) -> u64;
+
+    fn read(self: Box<Self>, output: &mut dyn SplitOutput) -> Result<()>;
+}
+
+pub trait SplitOutput {
+    /// Batches of about [`crate::BATCH_ROWS`] rows suit the engine best.
+    fn rows(&mut self, batch: RecordBatch) -> Result<()>;
+
+    /// A record that was dropped or lost a value. The engine counts it, warns once for each cause,
+    /// and makes it a dead letter.
+    fn malformed(&mut self, record: Malformed) -> Result<()>;
+}
+
+pub struct Malformed {
+    /// The same for every record with this kind of fault, so it holds no value or line number.
+    pub cause: String,
+    /// The value, the cause and the option that settles it.
+    pub error: String,
+    pub raw: Vec<u8>,
+    /// File and line.
+    pub origin: String,
+}

@@ -1,0 +1,1 @@
+//! Values as text: dates, numbers, JSON and CSV.
