@@ -4,7 +4,7 @@ use arrow::{array::Array, datatypes::IntervalMonthDayNano, util::display::array_
 use wasmill_model::{Zone, time::Micros};
 
 use crate::{
-    Out,
+    Out, Spelling,
     datetime::{self, DAY, HOUR, MINUTE, SECOND},
     number,
     view::{Values, View, entries},
@@ -55,15 +55,21 @@ pub(crate) fn write<O: Out>(view: &View, row: usize, zone: Zone, out: &mut O) {
         Values::YearMonth(values) => write_year_month(values[row], out),
         Values::Calendar(values) => write_calendar(values[row], out),
         Values::List(offsets, items) => {
-            write_list(*b"[]", entries(offsets, row), out, |item, out| write(items, item, zone, out));
+            write_list(["[", ", ", "]"], entries(offsets, row), out, |item, out| {
+                write(items, item, zone, out)
+            });
         }
-        Values::Map(offsets, pair) => write_list(*b"{}", entries(offsets, row), out, |entry, out| {
-            write(&pair[0], entry, zone, out);
-            out.put(" -> ");
-            write(&pair[1], entry, zone, out);
-        }),
+        Values::Map(offsets, pair) => {
+            write_list(["{", ", ", "}"], entries(offsets, row), out, |entry, out| {
+                write(&pair[0], entry, zone, out);
+                out.put(" -> ");
+                write(&pair[1], entry, zone, out);
+            })
+        }
         Values::Struct(_, fields) => {
-            write_list(*b"{}", 0..fields.len(), out, |field, out| write(&fields[field], row, zone, out));
+            write_list(["{", ", ", "}"], 0..fields.len(), out, |field, out| {
+                write(&fields[field], row, zone, out)
+            });
         }
         Values::Foreign(array) => {
             out.put(&array_value_to_string(*array, row).unwrap_or_else(|error| error.to_string()));
@@ -71,20 +77,31 @@ pub(crate) fn write<O: Out>(view: &View, row: usize, zone: Zone, out: &mut O) {
     }
 }
 
-fn write_list<O: Out>(
-    brackets: [u8; 2],
+/// The text of a value in a JSON or CSV file, before any quoting.
+pub(crate) fn write_field(view: &View, row: usize, spelling: &Spelling, out: &mut impl Out) {
+    match &view.values {
+        Values::Date(values) => spelling.write_date(values[row], out),
+        Values::Timestamp(values) => spelling.write_timestamp(values[row], out),
+        Values::TimestampNtz(values) => spelling.write_timestamp_ntz(values[row], out),
+        Values::Decimal(values, scale) => number::write_big_decimal(values[row], *scale, out),
+        _ => write(view, row, spelling.zone, out),
+    }
+}
+
+pub(crate) fn write_list<O: Out>(
+    [open, between, close]: [&str; 3],
     items: std::ops::Range<usize>,
     out: &mut O,
     each: impl Fn(usize, &mut O),
 ) {
-    out.put_ascii(brackets[0]);
+    out.put(open);
     for item in items.clone() {
         if item > items.start {
-            out.put(", ");
+            out.put(between);
         }
         each(item, out);
     }
-    out.put_ascii(brackets[1]);
+    out.put(close);
 }
 
 /// A point and the microseconds without trailing zeros, or nothing for none.

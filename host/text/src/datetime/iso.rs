@@ -20,6 +20,12 @@ pub fn parse_timestamp_ntz(text: &str) -> Option<Micros> {
     parse_full(text.as_bytes()).or_else(|| parse_loose(text)).map(|(local, _)| local)
 }
 
+/// As JSON and CSV read a TIMESTAMP_NTZ, where a zone is a fault.
+pub(crate) fn parse_without_zone(text: &str) -> Option<Micros> {
+    let (local, zone) = parse_full(text.as_bytes()).or_else(|| parse_loose(text))?;
+    zone.is_none().then_some(local)
+}
+
 /// As a cast: `yyyy[-m[-d]]`, and after a whole date anything that follows a space or a `T`.
 pub fn parse_date(text: &str) -> Option<i32> {
     let mut rest = trim(text).as_bytes();

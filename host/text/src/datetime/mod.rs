@@ -13,6 +13,7 @@ pub use civil::{
     Civil, DAY, HOUR, MINUTE, SECOND, civil_from_days, day_of_year, days_from_civil, days_in_month,
     is_leap_year, iso_weekday,
 };
+pub(crate) use iso::parse_without_zone;
 pub use iso::{
     parse_date, parse_timestamp, parse_timestamp_ntz, write_date, write_iso, write_iso_local, write_timestamp,
 };
