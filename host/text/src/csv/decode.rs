@@ -61,6 +61,12 @@ impl Decoder {
         })
     }
 
+    /// Whether a line of a file is blank or a comment.
+    #[inline]
+    pub fn ignores(&self, line: &str) -> bool {
+        self.options.dialect.ignores(line)
+    }
+
     /// Adds one record as a row. Fails at a fault in FAILFAST mode.
     pub fn push(&mut self, text: &str) -> Result<Option<Fault>> {
         let (start, options) = (self.record.len, &self.options);

@@ -54,7 +54,9 @@ fn any_text_survives_being_written_and_read() {
     let fields = types::parse_schema("a STRING, b STRING").unwrap().fields().clone();
     let rows = StructArray::new(fields.clone(), vec![column.clone(), column], None);
     for pairs in [&[][..], &[("escape", "\"")], &[("quote", "'"), ("sep", "#")]] {
-        let lines = format_column(&rows, &WriteOptions::parse(&test_options(pairs), Zone::UTC).unwrap());
+        let untrimmed = [("ignoreLeadingWhiteSpace", "false"), ("ignoreTrailingWhiteSpace", "false")];
+        let writing = WriteOptions::parse(&test_options(&[pairs, &untrimmed].concat()), Zone::UTC).unwrap();
+        let lines = format_column(&rows, &writing);
         assert_eq!(parse_column(&lines, &fields, &options(pairs)).unwrap().as_struct(), &rows, "{pairs:?}");
     }
 }
