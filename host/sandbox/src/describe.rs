@@ -127,6 +127,9 @@ pub fn signature(name: &str, declared: &abi::Signature) -> Result<Signature> {
 }
 
 fn variable(declared: &abi::StateVariable) -> Result<StateVariable> {
+    if types::same_name(&declared.name, "timers") {
+        refuse!("that is the name of the table of timers; choose another");
+    }
     let (key, value) = (schema("key", &declared.key)?, schema("value", &declared.value)?);
     let kind = match (declared.kind, key.fields().len(), value.fields().len()) {
         (abi::StateKind::Value, 0, 1..) => StateKind::Value,
