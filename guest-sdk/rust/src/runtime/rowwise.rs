@@ -188,7 +188,8 @@ impl Call {
         }
         let (output, scalar) =
             (self.output.add_rows_in_turn(*rows), self.signature.kind == FunctionKind::Scalar);
-        if kept.is_none() && !(scalar && !output[0].children.is_empty()) {
+        // A scalar function's struct is one column, not a row of columns.
+        if kept.is_none() && (!scalar || output[0].children.is_empty()) {
             T::write_rows(&values, output);
             return Ok(());
         }

@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# Runs the Rust SDK's own tests, and then each Rust example as its README says.
+set -euo pipefail
+. tests/guests/rust-env.sh
+
+env -u CARGO_BUILD_TARGET cargo test --quiet --release --locked --manifest-path guest-sdk/Cargo.toml --package wasmill
+cargo build --release --locked --manifest-path examples/Cargo.toml
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+for manifest in examples/*/Cargo.toml; do
+    example=$(dirname "$manifest")
+    copy=$scratch/$(basename "$example")
+    cp -r "$example" "$copy"
+    "$WASMILL" build "$example" -o "$copy/module.wasm"
+    "$WASMILL" run "$copy/query.yaml" | LC_ALL=C sort | diff "$example/expected.jsonl" -
+    echo "ok $example"
+done
+"$WASMILL" check "$scratch/card-fraud/demo.yaml" >/dev/null
