@@ -32,6 +32,8 @@ pub struct Progress {
     /// Rows and time for each node of the plan.
     pub nodes: Vec<NodeProgress>,
     pub num_dead_letters: u64,
+    /// Rows that a watermark's `maxAhead` rejected.
+    pub num_future_rows: u64,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]

@@ -1,0 +1,89 @@
+//! The right to write a checkpoint.
+//!
+//! Log entries are created only if absent, so two writers can never both commit a batch. That alone
+//! would let a paused writer recreate an entry that has since been compacted. So each start also
+//! takes the next epoch, and a writer looks for a successor before it publishes or deletes.
+
+use serde::{Deserialize, Serialize};
+use wasmill_model::{Error, Result, refuse};
+use wasmill_storage::envelope::Format;
+
+use super::*;
+
+pub(crate) struct Lease {
+    pub checkpoint: Checkpoint,
+    pub query_id: String,
+    pub run_id: String,
+    pub epoch: u64,
+    pub attempt: String,
+}
+
+#[must_use]
+pub(crate) enum Logged {
+    Ours,
+    /// The writer that we replaced got this entry in before it noticed us. Recover again.
+    Overtaken,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Written {
+    writer: String,
+}
+
+impl Lease {
+    pub fn take(checkpoint: Checkpoint) -> Result<Self> {
+        let query_id = loop {
+            if let Some(id) = checkpoint.query_id()? {
+                break id;
+            }
+            // Compaction deletes what it does not know in these folders.
+            for folder in [STATE, DATA].map(|name| checkpoint.root.join(name)) {
+                if checkpoint.exists(&folder)? && checkpoint.query_id()?.is_none() {
+                    refuse!("{} is not part of a checkpoint; give `checkpointLocation` a folder of its own", folder.display());
+                }
+            }
+            let metadata = METADATA.seal_json(&Metadata { id: uuid::Uuid::new_v4().to_string() })?;
+            checkpoint.store.create(&checkpoint.root.join(METADATA.kind), &metadata)?;
+        };
+        let run_id = uuid::Uuid::new_v4().to_string();
+        let record = EPOCHS.seal_json(&Written { writer: run_id.clone() })?;
+        let mut epoch = checkpoint.numbers(EPOCHS)?.pop().map_or(0, |last| last + 1);
+        while !checkpoint.store.create(&checkpoint.entry(EPOCHS, epoch), &record)? {
+            epoch += 1;
+        }
+        Ok(Self { attempt: format!("{epoch}x{}", &run_id[..8]), checkpoint, query_id, run_id, epoch })
+    }
+
+    pub fn check(&self) -> Result<()> {
+        if !self.checkpoint.exists(&self.checkpoint.entry(EPOCHS, self.epoch + 1))? {
+            return Ok(());
+        }
+        Err(Error::fenced(format!(
+            "another run has taken over the checkpoint {}, so this one is fenced off; run one copy of a query, \
+             or give each its own `checkpointLocation`",
+            self.checkpoint.root.display()
+        )))
+    }
+
+    pub fn plan(&self, planned: &Planned) -> Result<Logged> {
+        self.append(OFFSETS, planned.batch_id, planned)
+    }
+
+    pub fn commit(&self, commit: &Commit) -> Result<Logged> {
+        self.append(COMMITS, commit.batch_id, commit)
+    }
+
+    pub fn mark_published(&self, batch: u64) -> Result<()> {
+        self.append(PUBLISHED, batch, &Written { writer: self.attempt.clone() }).map(drop)
+    }
+
+    fn append(&self, log: Format, batch: u64, entry: &impl Serialize) -> Result<Logged> {
+        let (store, path) = (&*self.checkpoint.store, self.checkpoint.entry(log, batch));
+        self.check()?;
+        let created = store.create(&path, &log.seal_json(entry)?)?;
+        self.check()?;
+        // A store that retries may collide with its own write.
+        let ours = created || log.read_json::<Written>(store, &path)?.writer == self.attempt;
+        Ok(if ours { Logged::Ours } else { Logged::Overtaken })
+    }
+}

@@ -1,0 +1,114 @@
+//! What a query needs from the process that runs it.
+
+use std::{path::PathBuf, sync::Arc};
+
+use arrow::array::RecordBatch;
+use tracing::Level;
+use wasmill_connectors::{BuildContext, Source};
+use wasmill_model::{
+    Error, Result,
+    progress::Progress,
+    query::{InputSpec, SinkSpec},
+    time::{Clock, SystemClock},
+};
+use wasmill_sandbox::{Module, Sandbox};
+use wasmill_state::Budget;
+use wasmill_storage::Storage;
+
+use crate::MemoryTables;
+
+/// Shared by all the queries of a process.
+#[derive(Clone)]
+pub struct Runtime {
+    pub sandbox: Arc<Sandbox>,
+    pub clock: Arc<dyn Clock>,
+    /// Memory for all queries' state, past which it spills to disk.
+    pub state_budget: Arc<Budget>,
+    /// The most that one query may hold in rows that cannot spill: static tables, a sort, a
+    /// stateful function's input in one batch.
+    pub query_memory: u64,
+}
+
+impl Runtime {
+    pub const DEFAULT_STATE_MEMORY: u64 = 1 << 30;
+    pub const DEFAULT_QUERY_MEMORY: u64 = 4 << 30;
+
+    pub fn new(sandbox: Arc<Sandbox>) -> Self {
+        Self {
+            sandbox,
+            clock: Arc::new(SystemClock),
+            state_budget: Budget::new(Self::DEFAULT_STATE_MEMORY, std::env::temp_dir()),
+            query_memory: Self::DEFAULT_QUERY_MEMORY,
+        }
+    }
+}
+
+type Lookup<T> = Arc<dyn Fn(&str) -> Result<T> + Send + Sync>;
+
+#[derive(Clone)]
+pub struct Environment {
+    pub runtime: Arc<Runtime>,
+    pub storage: Storage,
+    /// From a value of the query's `modules` to the module.
+    pub modules: Lookup<Arc<Module>>,
+    pub secrets: Lookup<String>,
+    pub connectors: Option<Arc<dyn Connectors>>,
+    /// The checkpoint of a query that names none. It is not subject to the storage's grants.
+    /// With neither, the query runs on a temporary checkpoint.
+    pub default_checkpoint: Option<PathBuf>,
+    /// Where `memory` sinks keep their rows.
+    pub memory: Arc<MemoryTables>,
+}
+
+impl Environment {
+    /// As for `wasmill run`: modules are files, and secrets are `WASMILL_SECRET_NAME` variables.
+    pub fn local(runtime: Arc<Runtime>, storage: Storage) -> Self {
+        let (sandbox, files) = (runtime.sandbox.clone(), storage.clone());
+        let modules = move |path: &str| sandbox.load(&files.store.read(&files.locate(path)?)?);
+        let secrets = |name: &str| {
+            let variable = format!("WASMILL_SECRET_{name}");
+            std::env::var(&variable).map_err(|_| Error::invalid(format!("secret `{name}` is not set; set {variable}")))
+        };
+        Self {
+            runtime,
+            storage,
+            modules: Arc::new(modules),
+            secrets: Arc::new(secrets),
+            connectors: None,
+            default_checkpoint: None,
+            memory: Arc::default(),
+        }
+    }
+}
+
+/// A host's own say on connectors. Specs come with their secrets filled in.
+pub trait Connectors: Send + Sync {
+    /// A source of the host's own, or `None` to leave the format to the engine. An error refuses the source.
+    fn source(&self, spec: &InputSpec, context: &BuildContext) -> Result<Option<Box<dyn Source>>>;
+
+    /// An error refuses the sink.
+    fn permit_sink(&self, _spec: &SinkSpec) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Hears what a running query does. Calls come from the query's threads, so they must be quick.
+/// Messages and errors have had secrets removed.
+pub trait Observer: Send + Sync {
+    /// The checkpoint is taken over and the state restored.
+    fn started(&self, _id: &str, _run_id: &str) {}
+
+    /// A batch has begun. It ends with `progress`, or with the run.
+    fn batch_began(&self, _batch_id: u64) {}
+
+    fn progress(&self, _progress: &Progress) {}
+
+    /// There is no input: called when that begins, and every ten seconds while it lasts.
+    fn idle(&self) {}
+
+    /// `origin` is a function's name or a source's.
+    fn log(&self, _level: Level, _origin: &str, _message: &str) {}
+
+    /// The last rows that a committed batch wrote to a sink, which may be `deadLetters`.
+    fn output(&self, _sink: &str, _batch_id: u64, _tail: &RecordBatch) {}
+}

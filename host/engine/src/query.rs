@@ -1,0 +1,238 @@
+//! From a query file to something that can run.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use indexmap::IndexMap;
+use wasmill_connectors::{BuildContext, Durable, Sink, Source, Table};
+use wasmill_model::{
+    DeadLetter, Error, ErrorKind, OutputMode, QuerySpec, Result,
+    function::{FunctionKind, Signature},
+    query::{DEAD_LETTERS, DEFAULT_SINK, InputSpec, Params, SinkSpec, Trigger},
+    refuse,
+    signal::Signal,
+    suggest,
+};
+use wasmill_sandbox::Module;
+use wasmill_sql::{Catalog, Function, Relation};
+
+use crate::{
+    Compatibility, Description, Environment, Observer, Outcome,
+    checkpoint::{Checkpoint, Head},
+    dataflow::{FunctionSink, Graph, Target},
+    driver::{self, Ending},
+    inspect,
+    secrets::Secrets,
+};
+
+/// A planned query with its connectors, none of them started.
+pub struct Query {
+    pub(crate) setting: Setting,
+    pub(crate) graph: Arc<Graph>,
+    pub(crate) sources: IndexMap<String, Box<dyn Source>>,
+    /// The plan's sinks, then `deadLetters` if there is one.
+    pub(crate) targets: Vec<Target>,
+}
+
+/// What stays the same when a query is planned again.
+#[derive(Clone)]
+pub(crate) struct Setting {
+    /// With its secrets filled in.
+    pub spec: QuerySpec,
+    pub environment: Environment,
+    pub secrets: Arc<Secrets>,
+    pub checkpoint: Option<PathBuf>,
+    modules: IndexMap<String, Arc<Module>>,
+}
+
+/// Each sink with its name, `deadLetters` last.
+pub(crate) fn all_sinks(spec: &QuerySpec) -> impl Iterator<Item = (&str, &SinkSpec)> {
+    let letters = spec.dead_letters.iter().map(|sink| (DEAD_LETTERS, sink));
+    spec.sinks.iter().map(|(name, sink)| (name.as_str(), sink)).chain(letters)
+}
+
+/// Blames a field of the query file. A file that it names and that cannot be read is its fault too.
+fn blame(field: String) -> impl FnOnce(Error) -> Error {
+    move |error| {
+        let kind = if matches!(error.kind, ErrorKind::Corrupt | ErrorKind::Bug) { error.kind } else { ErrorKind::Invalid };
+        error.with_kind(kind).context(&field).in_field(field)
+    }
+}
+
+impl Query {
+    /// Checks and plans the query. It writes nothing.
+    pub fn prepare(spec: &QuerySpec, environment: &Environment) -> Result<Self> {
+        let mut secrets = Secrets::default();
+        let spec = spec.with_secrets(&mut |name| (environment.secrets)(name).inspect(|value| secrets.add(name, value)))?;
+        if matches!(spec.trigger, Trigger::RealTime(_)) {
+            let refusal = "`realTime` and `continuous` are not supported; leave `trigger` out to run a batch as soon as there is data";
+            return Err(blame("trigger".into())(Error::invalid(refusal)));
+        }
+        let located = spec.checkpoint_location.as_ref().map(|path| environment.storage.locate(path));
+        let checkpoint = located.transpose().map_err(blame("checkpointLocation".into()))?.or(environment.default_checkpoint.clone());
+        let load = |(alias, name): (&String, &String)| {
+            (environment.modules)(name).map(|module| (alias.clone(), module)).map_err(blame(format!("modules.{alias}")))
+        };
+        let modules = spec.modules.iter().map(load).collect::<Result<_>>()?;
+        Setting { spec, environment: environment.clone(), secrets: secrets.into(), checkpoint, modules }.plan()
+    }
+
+    pub fn describe(&self) -> Description {
+        let mut description = Description::of(&self.graph.plan, &self.setting.spec);
+        description.nodes.iter_mut().for_each(|node| node.detail = self.setting.secrets.hide(&node.detail));
+        description
+    }
+
+    /// `None` if it runs on a temporary one.
+    pub fn checkpoint(&self) -> Option<&Path> {
+        self.setting.checkpoint.as_deref()
+    }
+
+    /// Compares it with its checkpoint's newest commit. Another run may be going on.
+    pub fn compatibility(&self) -> Result<Compatibility> {
+        Compatibility::judge(&self.setting.spec, &self.graph, &self.setting.head()?)
+    }
+
+    /// Runs until the input of `availableNow` is done, the signal stops it, or it fails.
+    pub fn run(mut self, signal: Arc<Signal>, observer: Arc<dyn Observer>) -> Result<Outcome> {
+        let temporary = match self.setting.checkpoint {
+            Some(_) => None,
+            None => Some(tempfile::Builder::new().prefix("wasmill-checkpoint-").tempdir().map_err(Error::unavailable)?),
+        };
+        self.setting.checkpoint = self.setting.checkpoint.or(temporary.as_ref().map(|folder| folder.path().into()));
+        let setting = self.setting.clone();
+        let run = || loop {
+            match driver::run(self, &signal, &observer)? {
+                Ending::Done(outcome) => return Ok(outcome),
+                Ending::PlanAgain => self = setting.clone().plan()?,
+            }
+        };
+        match crate::dataflow::catching(run) {
+            Err(error) if error.kind == ErrorKind::Stopped => Ok(Outcome::Stopped),
+            other => other.map_err(|error| setting.secrets.hide_in(error)),
+        }
+    }
+}
+
+struct Names<'a> {
+    sources: &'a IndexMap<String, Box<dyn Source>>,
+    tables: &'a IndexMap<String, Arc<dyn Table>>,
+    modules: &'a IndexMap<String, Arc<Module>>,
+}
+
+impl Catalog for Names<'_> {
+    fn relation(&self, name: &str) -> Result<Relation> {
+        let source = self.sources.get(name).map(|source| Relation { schema: source.schema(), hidden: source.hidden_columns() });
+        let table = || self.tables.get(name).map(|table| Relation { schema: table.schema(), hidden: table.hidden_columns() });
+        source.or_else(table).ok_or_else(|| Error::bug(format!("the planner asked for `{name}`")))
+    }
+
+    fn function(&self, module: &str, name: &str, params: &Params) -> Result<Signature> {
+        let Some(found) = self.modules.get(module) else {
+            refuse!("`modules` has no `{module}`; {}", suggest::hint(module, self.modules.keys().map(String::as_str)));
+        };
+        found.signature(name, params).map_err(|error| error.with_kind(ErrorKind::Invalid))
+    }
+}
+
+impl Setting {
+    pub fn open_checkpoint(&self) -> Option<Checkpoint> {
+        self.checkpoint.as_ref().map(|path| Checkpoint::new(self.environment.storage.store.clone(), path))
+    }
+
+    fn head(&self) -> Result<Head> {
+        self.open_checkpoint().map_or(Ok(Head::default()), |checkpoint| checkpoint.head())
+    }
+
+    fn plan(self) -> Result<Query> {
+        let secrets = self.secrets.clone();
+        self.plan_openly().map_err(|error| secrets.hide_in(error))
+    }
+
+    fn plan_openly(self) -> Result<Query> {
+        let (spec, mut stored) = (&self.spec, self.head()?.commit.unwrap_or_default().sources);
+        let mut sources = IndexMap::new();
+        for (name, source) in &spec.sources {
+            let committed = stored.swap_remove(name).filter(|old| old.format.eq_ignore_ascii_case(&source.format));
+            let context = self.context(name, committed.map(|old| old.durable))?;
+            sources.insert(name.clone(), self.source(source, &context).map_err(blame(format!("sources.{name}")))?);
+        }
+        let mut tables = IndexMap::new();
+        for (name, table) in &spec.tables {
+            tables.insert(name.clone(), self.table(table, &self.context(name, None)?).map_err(blame(format!("tables.{name}")))?);
+        }
+        let names = Names { sources: &sources, tables: &tables, modules: &self.modules };
+        let plan = wasmill_sql::plan(spec, &names)?;
+        let mut targets = Vec::new();
+        for (name, sink) in all_sinks(spec) {
+            let planned = plan.sinks.iter().find(|planned| planned.name == name);
+            let schema = planned.map_or_else(DeadLetter::schema, |planned| plan.nodes[planned.input].schema.clone());
+            targets.push(self.target(name, sink, schema, &names).map_err(blame(spec.sink_field(name)))?);
+        }
+        let graph = Graph::new(plan, tables.into_iter().collect(), self.modules.clone(), spec.zone()?)?;
+        Ok(Query { graph: graph.into(), sources, targets, setting: self })
+    }
+
+    fn context(&self, name: &str, committed: Option<Durable>) -> Result<BuildContext> {
+        Ok(BuildContext {
+            name: name.into(),
+            storage: self.environment.storage.clone(),
+            zone: self.spec.zone()?,
+            clock: self.environment.runtime.clock.clone(),
+            committed,
+            has_dead_letters: self.spec.dead_letters.is_some(),
+        })
+    }
+
+    fn source(&self, spec: &InputSpec, context: &BuildContext) -> Result<Box<dyn Source>> {
+        let own = self.environment.connectors.as_ref().map(|host| host.source(spec, context)).transpose()?;
+        own.flatten().map_or_else(|| wasmill_connectors::source(spec, context), Ok)
+    }
+
+    fn table(&self, spec: &InputSpec, context: &BuildContext) -> Result<Arc<dyn Table>> {
+        match spec.format.eq_ignore_ascii_case("state") {
+            true => inspect::table(spec, &self.environment),
+            false => wasmill_connectors::table(spec, context),
+        }
+    }
+
+    fn target(&self, name: &str, spec: &SinkSpec, schema: arrow::datatypes::SchemaRef, names: &Names) -> Result<Target> {
+        if let Some(host) = &self.environment.connectors {
+            host.permit_sink(spec)?;
+        }
+        let kinds = [FunctionKind::Foreach, FunctionKind::ForeachBatch];
+        let kind = kinds.into_iter().find(|kind| kind.to_string().eq_ignore_ascii_case(&spec.format));
+        let is_memory = spec.format.eq_ignore_ascii_case("memory");
+        if (kind.is_some() || is_memory) && !spec.partition_by.is_empty() {
+            refuse!("a `{}` sink takes no `partitionBy`; remove it", spec.format);
+        }
+        if let Some(kind) = kind {
+            spec.options.allow_only(&[])?;
+            let function = sink_function(spec, kind, names)?;
+            return FunctionSink::new(function, &schema, self.spec.zone()?).map(Target::Function);
+        }
+        if spec.function.is_some() || !spec.params.is_empty() {
+            refuse!("a `{}` sink takes no `function` or `params`; use the format `foreach` or `foreachBatch`", spec.format);
+        }
+        let sink: Box<dyn Sink> = if is_memory {
+            let table = self.spec.name.as_deref().filter(|_| name == DEFAULT_SINK).unwrap_or(name);
+            self.environment.memory.sink(table, schema, spec.output_mode == OutputMode::Complete, &spec.options)?
+        } else {
+            wasmill_connectors::sink(spec, schema, &self.context(name, None)?)?
+        };
+        Ok(Target::Sink(sink))
+    }
+}
+
+fn sink_function(spec: &SinkSpec, kind: FunctionKind, names: &Names) -> Result<Function> {
+    let Some((module, name)) = spec.function.as_deref().and_then(|function| function.split_once('.')) else {
+        refuse!("a `{kind}` sink needs a function; add `function: MODULE.NAME`");
+    };
+    let signature = names.function(module, name, &spec.params)?;
+    if signature.kind != kind {
+        refuse!("`{module}.{name}` is a {} function; a `{kind}` sink needs a {kind} function", signature.kind);
+    }
+    Ok(Function { module: module.into(), signature, params: spec.params.clone() })
+}

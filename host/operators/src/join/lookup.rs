@@ -1,0 +1,60 @@
+//! A join with static rows, which are indexed once and then shared by every thread and batch.
+
+use std::hash::BuildHasher;
+
+use arrow::{array::RecordBatch, datatypes::SchemaRef};
+use hashbrown::{DefaultHashBuilder, HashTable};
+use wasmill_model::Result;
+use wasmill_sql::{Join, JoinKind};
+use wasmill_state::codec::{Encoder, Rows};
+
+use super::Matcher;
+use crate::{Output, pick};
+
+const END: u32 = u32::MAX;
+
+pub struct Lookup {
+    matcher: Matcher,
+    rows: RecordBatch,
+    keys: Rows,
+    hasher: DefaultHashBuilder,
+    /// Each key's first row.
+    index: HashTable<u32>,
+    /// Each row's successor with the same key.
+    next: Vec<u32>,
+}
+
+impl Lookup {
+    pub fn new(join: &Join, probe: &SchemaRef, rows: RecordBatch, output: &SchemaRef) -> Result<Self> {
+        let matcher = Matcher::new(join, [probe, rows.schema_ref()], output);
+        let keys = Encoder::keys(&pick(&rows, &matcher.key_columns(1)))?.rows(rows.num_rows());
+        let (hasher, nulls) = (DefaultHashBuilder::default(), matcher.null_keys(1, &rows));
+        let (mut index, mut next) = (HashTable::new(), vec![END; keys.len()]);
+        let key_of = |row: &u32| keys.get(*row as usize);
+        for row in (0..keys.len()).rev().filter(|row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*row))) {
+            let key = keys.get(row);
+            let first = index.entry(hasher.hash_one(key), |other| key_of(other) == key, |row| hasher.hash_one(key_of(row)));
+            next[row] = std::mem::replace(first.or_insert(END).get_mut(), row as u32);
+        }
+        Ok(Self { matcher, rows, keys, hasher, index, next })
+    }
+
+    pub fn probe(&self, rows: &RecordBatch, output: &mut dyn Output) -> Result<()> {
+        let encoder = Encoder::keys(&pick(rows, &self.matcher.key_columns(0)))?;
+        let mut key = Vec::new();
+        // The index holds no NULL that must not match, so such a probe finds nothing.
+        let candidates = (0..rows.num_rows()).flat_map(|row| {
+            key.clear();
+            encoder.write(row, &mut key);
+            let first = self.index.find(self.hasher.hash_one(&key[..]), |other| self.keys.get(*other as usize) == key);
+            let chain = std::iter::successors(first.copied(), |other| Some(self.next[*other as usize]).filter(|next| *next != END));
+            chain.map(move |other| [row as u32, other])
+        });
+        let mut matched = vec![false; rows.num_rows()];
+        self.matcher.run([rows, &self.rows], candidates, output, |[row, _]| matched[row as usize] = true)?;
+        match self.matcher.join.kind {
+            JoinKind::Inner => Ok(()),
+            kind => self.matcher.output_alone(0, rows, matched.iter().map(|matched| *matched == (kind == JoinKind::Semi)), output),
+        }
+    }
+}
