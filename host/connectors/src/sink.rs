@@ -46,7 +46,8 @@ pub trait Sink: Send + Sync {
         Ok(())
     }
 
-    /// Removes what earlier attempts staged and never committed. Called once, after recovery's `publish`.
+    /// Removes what earlier attempts staged and never committed. Called once, after this run's
+    /// first `publish`. It must spare the files of a later [`RunContext::epoch`], and those that its state still lists.
     fn sweep(&mut self) -> Result<()> {
         Ok(())
     }

@@ -35,10 +35,19 @@ impl Compatibility {
     }
 
     fn sources(&mut self, spec: &QuerySpec, head: &Head) {
-        let committed = head.commit.iter().flat_map(|commit| &commit.sources).map(|(name, source)| (name, &source.format));
-        let planned = head.planned.iter().flat_map(|planned| &planned.inputs).map(|(name, input)| (name, &input.format));
+        let committed = head
+            .commit
+            .iter()
+            .flat_map(|commit| &commit.sources)
+            .map(|(name, source)| (name, &source.format));
+        let planned = head
+            .planned
+            .iter()
+            .flat_map(|planned| &planned.inputs)
+            .map(|(name, input)| (name, &input.format));
         let stored: indexmap::IndexMap<_, _> = committed.chain(planned).collect();
-        let added: Vec<_> = spec.sources.keys().filter(|name| !stored.is_empty() && !stored.contains_key(name)).collect();
+        let added: Vec<_> =
+            spec.sources.keys().filter(|name| !stored.is_empty() && !stored.contains_key(name)).collect();
         for (name, format) in stored {
             match spec.sources.get(name) {
                 None => self.changes.push(format!("source `{name}` is no longer read")),
@@ -49,13 +58,16 @@ impl Compatibility {
                 )),
             }
         }
-        self.changes.extend(added.iter().map(|name| format!("source `{name}` is new, and is read from its start")));
+        self.changes
+            .extend(added.iter().map(|name| format!("source `{name}` is new, and is read from its start")));
     }
 
     fn sinks(&mut self, spec: &QuerySpec, head: &Head) {
         let Some(commit) = &head.commit else { return };
         for (name, stored) in &commit.sinks {
-            if all_sinks(spec).any(|(new, sink)| new == name && sink.format.eq_ignore_ascii_case(&stored.format)) {
+            if all_sinks(spec)
+                .any(|(new, sink)| new == name && sink.format.eq_ignore_ascii_case(&stored.format))
+            {
                 continue;
             }
             if stored.holds_rows || (!head.published && stored.durable != Durable::default()) {
@@ -68,13 +80,18 @@ impl Compatibility {
             }
         }
         let added = all_sinks(spec).filter(|(name, _)| !commit.sinks.contains_key(*name));
-        self.changes.extend(added.map(|(name, _)| format!("sink `{name}` is new, and gets rows from the next batch on")));
+        self.changes.extend(
+            added.map(|(name, _)| format!("sink `{name}` is new, and gets rows from the next batch on")),
+        );
     }
 
     fn operators(&mut self, graph: &Graph, head: &Head) -> Result<()> {
-        let Some(commit) = head.commit.as_ref().filter(|commit| !commit.sources.is_empty()) else { return Ok(()) };
+        let Some(commit) = head.commit.as_ref().filter(|commit| !commit.sources.is_empty()) else {
+            return Ok(());
+        };
         for id in commit.operators.keys().filter(|id| graph.stateful().all(|(_, new, _)| new != *id)) {
-            self.refusals.push(format!("the stateful step `{id}` is gone or renamed, and its state would be lost"));
+            self.refusals
+                .push(format!("the stateful step `{id}` is gone or renamed, and its state would be lost"));
         }
         for (_, id, blueprint) in graph.stateful() {
             let Some(stored) = commit.operators.get(id) else {
@@ -86,9 +103,12 @@ impl Compatibility {
                 continue;
             }
             if stored.fingerprint != blueprint.fingerprint {
-                self.refusals.push(format!("`{id}` had {} and now has {}", stored.fingerprint, blueprint.fingerprint));
+                self.refusals
+                    .push(format!("`{id}` had {} and now has {}", stored.fingerprint, blueprint.fingerprint));
             }
-            let label = |name: &str| if name.is_empty() { format!("`{id}`") } else { format!("state `{name}` of `{id}`") };
+            let label = |name: &str| {
+                if name.is_empty() { format!("`{id}`") } else { format!("state `{name}` of `{id}`") }
+            };
             for layout in &blueprint.tables {
                 let label = label(&layout.name);
                 match commit.state.table(id, &layout.name) {
@@ -96,7 +116,8 @@ impl Compatibility {
                     Some(table) => match table.conflict(layout)? {
                         Some(conflict) => self.refusals.push(format!("{label} {conflict}")),
                         None if table.needs_migration(layout) => {
-                            let [old, new] = [&table.value_schema()?, &layout.value].map(|schema| wasmill_model::types::ddl(schema.fields()));
+                            let [old, new] = [&table.value_schema()?, &layout.value]
+                                .map(|schema| wasmill_model::types::ddl(schema.fields()));
                             self.changes.push(format!("{label} is converted from ({old}) to ({new})"));
                         }
                         None => {}
@@ -104,7 +125,8 @@ impl Compatibility {
                 }
             }
             let stored = commit.state.tables.iter().filter(|table| table.operator == id);
-            let dropped = stored.filter(|table| blueprint.tables.iter().all(|layout| layout.name != table.name));
+            let dropped =
+                stored.filter(|table| blueprint.tables.iter().all(|layout| layout.name != table.name));
             self.changes.extend(dropped.map(|table| format!("{} is dropped", label(&table.name))));
         }
         Ok(())

@@ -53,7 +53,9 @@ pub struct Column {
 impl Column {
     pub fn all(schema: &Schema) -> Vec<Self> {
         let columns = schema.fields().iter();
-        columns.map(|field| Self { name: field.name().clone(), data_type: type_name(field.data_type()) }).collect()
+        columns
+            .map(|field| Self { name: field.name().clone(), data_type: type_name(field.data_type()) })
+            .collect()
     }
 }
 

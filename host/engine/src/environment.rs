@@ -67,7 +67,8 @@ impl Environment {
         let modules = move |path: &str| sandbox.load(&files.store.read(&files.locate(path)?)?);
         let secrets = |name: &str| {
             let variable = format!("WASMILL_SECRET_{name}");
-            std::env::var(&variable).map_err(|_| Error::invalid(format!("secret `{name}` is not set; set {variable}")))
+            std::env::var(&variable)
+                .map_err(|_| Error::invalid(format!("secret `{name}` is not set; set {variable}")))
         };
         Self {
             runtime,

@@ -20,7 +20,12 @@ use crate::{
 /// Every table of a batch's state, by default the newest batch's, and that batch's id.
 ///
 /// A table is named after its operator, and after the state variable or join side if there are several.
-pub fn state_tables(runtime: &Arc<Runtime>, store: Arc<dyn Store>, path: &Path, batch: Option<u64>) -> Result<(u64, NamedTables)> {
+pub fn state_tables(
+    runtime: &Arc<Runtime>,
+    store: Arc<dyn Store>,
+    path: &Path,
+    batch: Option<u64>,
+) -> Result<(u64, NamedTables)> {
     let checkpoint = Checkpoint::new(store, path);
     let commit = match (batch, checkpoint.head()?.commit) {
         (None, Some(newest)) => newest,
@@ -32,16 +37,29 @@ pub fn state_tables(runtime: &Arc<Runtime>, store: Arc<dyn Store>, path: &Path, 
         let (key, value) = (stored.key_schema()?, stored.value_schema()?);
         let (mut names, expiry) = (Names::default(), types::field("expires_at", types::timestamp()));
         let fields = key.fields().iter().chain(value.fields()).chain([&expiry]);
-        let schema = types::schema(fields.map(|field| types::field(names.unique(field.name()), field.data_type().clone())));
+        let schema = types::schema(
+            fields.map(|field| types::field(names.unique(field.name()), field.data_type().clone())),
+        );
         let table = StateTable {
             checkpoint: checkpoint.clone(),
             manifest: manifest.clone(),
             operator: stored.operator.clone(),
-            layout: Layout { name: stored.name.clone(), kind: "", key, value, ordered: false, evolves: false },
+            layout: Layout {
+                name: stored.name.clone(),
+                kind: "",
+                key,
+                value,
+                ordered: false,
+                evolves: false,
+            },
             budget: runtime.state_budget.clone(),
             schema,
         };
-        let name = if stored.name.is_empty() { stored.operator.clone() } else { format!("{}_{}", stored.operator, stored.name) };
+        let name = if stored.name.is_empty() {
+            stored.operator.clone()
+        } else {
+            format!("{}_{}", stored.operator, stored.name)
+        };
         tables.push((table_names.unique(&name), Arc::new(table)));
     }
     Ok((commit.batch_id, tables))
@@ -54,7 +72,12 @@ pub(crate) fn table(spec: &InputSpec, environment: &Environment) -> Result<Arc<d
         refuse!("a `state` table has its checkpoint's schema; remove `schema`");
     }
     let (storage, batch) = (&environment.storage, spec.options.number("batchId")?);
-    let (_, tables) = state_tables(&environment.runtime, storage.store.clone(), &storage.locate(spec.options.require("path")?)?, batch)?;
+    let (_, tables) = state_tables(
+        &environment.runtime,
+        storage.store.clone(),
+        &storage.locate(spec.options.require("path")?)?,
+        batch,
+    )?;
     let hint = |name: &str| suggest::hint(name, tables.iter().map(|(name, _)| name.as_str()));
     match (spec.options.get("table"), &tables[..]) {
         (None, [(_, only)]) => Ok(only.clone()),
@@ -92,12 +115,25 @@ impl Table for StateTable {
 
     fn splits(&self, scan: &Scan) -> Result<Vec<Box<dyn Split>>> {
         let operators = [(self.operator.as_str(), std::slice::from_ref(&self.layout))];
-        let mut shard = Shard::new(0..KEY_GROUPS, &operators, &self.manifest, Spill::new(self.budget.clone()));
-        shard.restore(&*self.checkpoint.store, &self.checkpoint.root.join(STATE), &self.manifest, &operators)?;
+        let mut shard =
+            Shard::new(0..KEY_GROUPS, &operators, &self.manifest, Spill::new(self.budget.clone()));
+        shard.restore(
+            &*self.checkpoint.store,
+            &self.checkpoint.root.join(STATE),
+            &self.manifest,
+            &operators,
+        )?;
         let rows: Vec<usize> = shard.operators[0].each(0).map(|table| table.len()).collect();
-        let reading = Arc::new(Reading { shard: shard.into(), layout: self.layout.clone(), schema: self.schema.clone(), columns: scan.columns.clone() });
+        let reading = Arc::new(Reading {
+            shard: shard.into(),
+            layout: self.layout.clone(),
+            schema: self.schema.clone(),
+            columns: scan.columns.clone(),
+        });
         let groups = rows.into_iter().enumerate().filter(|(_, rows)| *rows > 0);
-        Ok(groups.map(|(group, rows)| Box::new(GroupSplit { reading: reading.clone(), group, rows }) as _).collect())
+        Ok(groups
+            .map(|(group, rows)| Box::new(GroupSplit { reading: reading.clone(), group, rows }) as _)
+            .collect())
     }
 }
 
@@ -121,7 +157,8 @@ impl Split for GroupSplit {
 
     fn read(self: Box<Self>, output: &mut dyn SplitOutput) -> Result<()> {
         let Reading { shard, layout, schema, columns } = &*self.reading;
-        let (mut keys, mut values) = (Decoder::new(layout.key.fields())?, Decoder::new(layout.value.fields())?);
+        let (mut keys, mut values) =
+            (Decoder::new(layout.key.fields())?, Decoder::new(layout.value.fields())?);
         let (mut expiries, mut left) = (TimestampMicrosecondBuilder::new().with_timezone("UTC"), self.rows);
         shard.lock().operators[0].group(self.group)[0].for_each(&mut |entry| {
             keys.push(entry.key).and(values.push(entry.value))?;
@@ -131,7 +168,8 @@ impl Split for GroupSplit {
             if rows < BATCH_ROWS && left > 0 {
                 return Ok(());
             }
-            let all = [keys.finish()?, values.finish()?, vec![Arc::new(expiries.finish()) as ArrayRef]].concat();
+            let all =
+                [keys.finish()?, values.finish()?, vec![Arc::new(expiries.finish()) as ArrayRef]].concat();
             output.rows(wasmill_operators::batch(schema, all, rows)?.project(columns)?)
         })
     }

@@ -21,13 +21,30 @@ pub struct MemoryTables(Mutex<IndexMap<String, Held>>);
 impl MemoryTables {
     /// The rows as they are now.
     pub fn tables(&self) -> NamedTables {
-        self.0.lock().iter().map(|(name, held)| (name.clone(), Arc::new(held.clone()) as Arc<dyn Table>)).collect()
+        self.0
+            .lock()
+            .iter()
+            .map(|(name, held)| (name.clone(), Arc::new(held.clone()) as Arc<dyn Table>))
+            .collect()
     }
 
-    pub(crate) fn sink(self: &Arc<Self>, name: &str, schema: SchemaRef, replaces: bool, options: &Options) -> Result<Box<dyn Sink>> {
+    pub(crate) fn sink(
+        self: &Arc<Self>,
+        name: &str,
+        schema: SchemaRef,
+        replaces: bool,
+        options: &Options,
+    ) -> Result<Box<dyn Sink>> {
         options.allow_only(&[&["maxRows"]])?;
         let empty = Held::new(schema, options.positive("maxRows")?.unwrap_or(DEFAULT_ROWS) as usize);
-        Ok(Box::new(MemorySink { tables: self.clone(), name: name.into(), staged: Arc::new(empty.clone().into()), empty, replaces, sealed: false }))
+        Ok(Box::new(MemorySink {
+            tables: self.clone(),
+            name: name.into(),
+            staged: Arc::new(empty.clone().into()),
+            empty,
+            replaces,
+            sealed: false,
+        }))
     }
 }
 
@@ -52,7 +69,11 @@ impl Held {
         self.batches.push_back(batch);
         while self.rows > self.most_rows || (self.bytes > MOST_BYTES && self.batches.len() > 1) {
             let Some(oldest) = self.batches.pop_front() else { break };
-            let kept = if self.rows > self.most_rows { oldest.num_rows().saturating_sub(self.rows - self.most_rows) } else { 0 };
+            let kept = if self.rows > self.most_rows {
+                oldest.num_rows().saturating_sub(self.rows - self.most_rows)
+            } else {
+                0
+            };
             self.rows -= oldest.num_rows() - kept;
             match kept {
                 0 => self.bytes -= oldest.get_array_memory_size(),

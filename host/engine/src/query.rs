@@ -56,7 +56,11 @@ pub(crate) fn all_sinks(spec: &QuerySpec) -> impl Iterator<Item = (&str, &SinkSp
 /// Blames a field of the query file. A file that it names and that cannot be read is its fault too.
 fn blame(field: String) -> impl FnOnce(Error) -> Error {
     move |error| {
-        let kind = if matches!(error.kind, ErrorKind::Corrupt | ErrorKind::Bug) { error.kind } else { ErrorKind::Invalid };
+        let kind = if matches!(error.kind, ErrorKind::Corrupt | ErrorKind::Bug) {
+            error.kind
+        } else {
+            ErrorKind::Invalid
+        };
         error.with_kind(kind).context(&field).in_field(field)
     }
 }
@@ -65,18 +69,26 @@ impl Query {
     /// Checks and plans the query. It writes nothing.
     pub fn prepare(spec: &QuerySpec, environment: &Environment) -> Result<Self> {
         let mut secrets = Secrets::default();
-        let spec = spec.with_secrets(&mut |name| (environment.secrets)(name).inspect(|value| secrets.add(name, value)))?;
+        let spec = spec.with_secrets(&mut |name| {
+            (environment.secrets)(name).inspect(|value| secrets.add(name, value))
+        })?;
         if matches!(spec.trigger, Trigger::RealTime(_)) {
             let refusal = "`realTime` and `continuous` are not supported; leave `trigger` out to run a batch as soon as there is data";
             return Err(blame("trigger".into())(Error::invalid(refusal)));
         }
         let located = spec.checkpoint_location.as_ref().map(|path| environment.storage.locate(path));
-        let checkpoint = located.transpose().map_err(blame("checkpointLocation".into()))?.or(environment.default_checkpoint.clone());
+        let checkpoint = located
+            .transpose()
+            .map_err(blame("checkpointLocation".into()))?
+            .or(environment.default_checkpoint.clone());
         let load = |(alias, name): (&String, &String)| {
-            (environment.modules)(name).map(|module| (alias.clone(), module)).map_err(blame(format!("modules.{alias}")))
+            (environment.modules)(name)
+                .map(|module| (alias.clone(), module))
+                .map_err(blame(format!("modules.{alias}")))
         };
         let modules = spec.modules.iter().map(load).collect::<Result<_>>()?;
-        Setting { spec, environment: environment.clone(), secrets: secrets.into(), checkpoint, modules }.plan()
+        Setting { spec, environment: environment.clone(), secrets: secrets.into(), checkpoint, modules }
+            .plan()
     }
 
     pub fn describe(&self) -> Description {
@@ -99,9 +111,15 @@ impl Query {
     pub fn run(mut self, signal: Arc<Signal>, observer: Arc<dyn Observer>) -> Result<Outcome> {
         let temporary = match self.setting.checkpoint {
             Some(_) => None,
-            None => Some(tempfile::Builder::new().prefix("wasmill-checkpoint-").tempdir().map_err(Error::unavailable)?),
+            None => Some(
+                tempfile::Builder::new()
+                    .prefix("wasmill-checkpoint-")
+                    .tempdir()
+                    .map_err(Error::unavailable)?,
+            ),
         };
-        self.setting.checkpoint = self.setting.checkpoint.or(temporary.as_ref().map(|folder| folder.path().into()));
+        self.setting.checkpoint =
+            self.setting.checkpoint.or(temporary.as_ref().map(|folder| folder.path().into()));
         let setting = self.setting.clone();
         let run = || loop {
             match driver::run(self, &signal, &observer)? {
@@ -124,14 +142,24 @@ struct Names<'a> {
 
 impl Catalog for Names<'_> {
     fn relation(&self, name: &str) -> Result<Relation> {
-        let source = self.sources.get(name).map(|source| Relation { schema: source.schema(), hidden: source.hidden_columns() });
-        let table = || self.tables.get(name).map(|table| Relation { schema: table.schema(), hidden: table.hidden_columns() });
+        let source = self
+            .sources
+            .get(name)
+            .map(|source| Relation { schema: source.schema(), hidden: source.hidden_columns() });
+        let table = || {
+            self.tables
+                .get(name)
+                .map(|table| Relation { schema: table.schema(), hidden: table.hidden_columns() })
+        };
         source.or_else(table).ok_or_else(|| Error::bug(format!("the planner asked for `{name}`")))
     }
 
     fn function(&self, module: &str, name: &str, params: &Params) -> Result<Signature> {
         let Some(found) = self.modules.get(module) else {
-            refuse!("`modules` has no `{module}`; {}", suggest::hint(module, self.modules.keys().map(String::as_str)));
+            refuse!(
+                "`modules` has no `{module}`; {}",
+                suggest::hint(module, self.modules.keys().map(String::as_str))
+            );
         };
         found.signature(name, params).map_err(|error| error.with_kind(ErrorKind::Invalid))
     }
@@ -155,20 +183,28 @@ impl Setting {
         let (spec, mut stored) = (&self.spec, self.head()?.commit.unwrap_or_default().sources);
         let mut sources = IndexMap::new();
         for (name, source) in &spec.sources {
-            let committed = stored.swap_remove(name).filter(|old| old.format.eq_ignore_ascii_case(&source.format));
+            let committed =
+                stored.swap_remove(name).filter(|old| old.format.eq_ignore_ascii_case(&source.format));
             let context = self.context(name, committed.map(|old| old.durable))?;
-            sources.insert(name.clone(), self.source(source, &context).map_err(blame(format!("sources.{name}")))?);
+            sources.insert(
+                name.clone(),
+                self.source(source, &context).map_err(blame(format!("sources.{name}")))?,
+            );
         }
         let mut tables = IndexMap::new();
         for (name, table) in &spec.tables {
-            tables.insert(name.clone(), self.table(table, &self.context(name, None)?).map_err(blame(format!("tables.{name}")))?);
+            tables.insert(
+                name.clone(),
+                self.table(table, &self.context(name, None)?).map_err(blame(format!("tables.{name}")))?,
+            );
         }
         let names = Names { sources: &sources, tables: &tables, modules: &self.modules };
         let plan = wasmill_sql::plan(spec, &names)?;
         let mut targets = Vec::new();
         for (name, sink) in all_sinks(spec) {
             let planned = plan.sinks.iter().find(|planned| planned.name == name);
-            let schema = planned.map_or_else(DeadLetter::schema, |planned| plan.nodes[planned.input].schema.clone());
+            let schema =
+                planned.map_or_else(DeadLetter::schema, |planned| plan.nodes[planned.input].schema.clone());
             targets.push(self.target(name, sink, schema, &names).map_err(blame(spec.sink_field(name)))?);
         }
         let graph = Graph::new(plan, tables.into_iter().collect(), self.modules.clone(), spec.zone()?)?;
@@ -198,7 +234,13 @@ impl Setting {
         }
     }
 
-    fn target(&self, name: &str, spec: &SinkSpec, schema: arrow::datatypes::SchemaRef, names: &Names) -> Result<Target> {
+    fn target(
+        &self,
+        name: &str,
+        spec: &SinkSpec,
+        schema: arrow::datatypes::SchemaRef,
+        names: &Names,
+    ) -> Result<Target> {
         if let Some(host) = &self.environment.connectors {
             host.permit_sink(spec)?;
         }
@@ -214,11 +256,19 @@ impl Setting {
             return FunctionSink::new(function, &schema, self.spec.zone()?).map(Target::Function);
         }
         if spec.function.is_some() || !spec.params.is_empty() {
-            refuse!("a `{}` sink takes no `function` or `params`; use the format `foreach` or `foreachBatch`", spec.format);
+            refuse!(
+                "a `{}` sink takes no `function` or `params`; use the format `foreach` or `foreachBatch`",
+                spec.format
+            );
         }
         let sink: Box<dyn Sink> = if is_memory {
             let table = self.spec.name.as_deref().filter(|_| name == DEFAULT_SINK).unwrap_or(name);
-            self.environment.memory.sink(table, schema, spec.output_mode == OutputMode::Complete, &spec.options)?
+            self.environment.memory.sink(
+                table,
+                schema,
+                spec.output_mode == OutputMode::Complete,
+                &spec.options,
+            )?
         } else {
             wasmill_connectors::sink(spec, schema, &self.context(name, None)?)?
         };
@@ -232,7 +282,10 @@ fn sink_function(spec: &SinkSpec, kind: FunctionKind, names: &Names) -> Result<F
     };
     let signature = names.function(module, name, &spec.params)?;
     if signature.kind != kind {
-        refuse!("`{module}.{name}` is a {} function; a `{kind}` sink needs a {kind} function", signature.kind);
+        refuse!(
+            "`{module}.{name}` is a {} function; a `{kind}` sink needs a {kind} function",
+            signature.kind
+        );
     }
     Ok(Function { module: module.into(), signature, params: spec.params.clone() })
 }

@@ -13,7 +13,8 @@ impl Secrets {
         // A value also turns up inside JSON.
         let quoted = serde_json::Value::from(value).to_string();
         let forms = [value, &quoted[1..quoted.len() - 1], value.trim()];
-        self.forms.extend(forms.into_iter().filter(|form| !form.is_empty()).map(|form| (form.into(), name.into())));
+        self.forms
+            .extend(forms.into_iter().filter(|form| !form.is_empty()).map(|form| (form.into(), name.into())));
         self.forms.sort_by(|a, b| b.0.len().cmp(&a.0.len()).then(a.cmp(b)));
         self.forms.dedup();
     }
@@ -50,6 +51,9 @@ mod tests {
         let mut secrets = super::Secrets::default();
         secrets.add("A", "se\"t");
         secrets.add("B", "secret");
-        assert_eq!(secrets.hide(r#"é se"t {"k":"se\"t"} secret"#), r#"é ${secret:A} {"k":"${secret:A}"} ${secret:B}"#);
+        assert_eq!(
+            secrets.hide(r#"é se"t {"k":"se\"t"} secret"#),
+            r#"é ${secret:A} {"k":"${secret:A}"} ${secret:B}"#
+        );
     }
 }

@@ -15,13 +15,20 @@ use wasmill_state::{
     key_group,
 };
 
-use crate::{Blueprint, Chunk, OUTPUT_ROWS, Operator, Routing, Step, batch, event_time::Expiries, layout, pick};
+use crate::{
+    Blueprint, Chunk, OUTPUT_ROWS, Operator, Routing, Step, batch, event_time::Expiries, layout, pick,
+};
 
 pub(crate) fn blueprint(aggregation: &Aggregation, node: &Node) -> Blueprint {
     let calls = Calls::new(aggregation, node);
     let keys = node.schema.fields()[..aggregation.keys].to_vec();
     let routing = Routing { keys: (0..keys.len()).collect(), late: aggregation.event_time };
-    let operator = Aggregator { calls: calls.clone(), keys: keys.clone(), event_time: aggregation.event_time, mode: node.mode };
+    let operator = Aggregator {
+        calls: calls.clone(),
+        keys: keys.clone(),
+        event_time: aggregation.event_time,
+        mode: node.mode,
+    };
     Blueprint {
         fingerprint: calls.fingerprint(aggregation),
         tables: vec![layout("aggregate", keys, calls.state)],
@@ -47,7 +54,11 @@ impl Calls {
             let parts = call.function.state_fields();
             calls.push((call.clone(), state.len()..state.len() + parts.len()));
             state.extend(parts.iter().map(|part| {
-                let name = if parts.len() == 1 { output.name().clone() } else { format!("{}_{}", output.name(), part.name()) };
+                let name = if parts.len() == 1 {
+                    output.name().clone()
+                } else {
+                    format!("{}_{}", output.name(), part.name())
+                };
                 field(name, part.data_type().clone())
             }));
         }
@@ -61,7 +72,12 @@ impl Calls {
     }
 
     /// The states of `total` groups, from stored states and new rows, each with its group.
-    pub fn fold(&self, stored: (&[ArrayRef], &[usize]), rows: Option<(&RecordBatch, &[usize])>, total: usize) -> Result<Encoder> {
+    pub fn fold(
+        &self,
+        stored: (&[ArrayRef], &[usize]),
+        rows: Option<(&RecordBatch, &[usize])>,
+        total: usize,
+    ) -> Result<Encoder> {
         let mut states = Vec::with_capacity(self.state.len());
         for (call, columns) in &self.calls {
             let mut accumulator = call.function.accumulator()?;
@@ -89,11 +105,18 @@ impl Calls {
 }
 
 /// Visits the groups that the output mode emits, and drops those that the watermark has closed.
-pub(crate) fn drain(table: &mut Table, mode: OutputMode, watermark: Option<Micros>, emit: &mut dyn FnMut(Entry) -> Result<()>) -> Result<()> {
+pub(crate) fn drain(
+    table: &mut Table,
+    mode: OutputMode,
+    watermark: Option<Micros>,
+    emit: &mut dyn FnMut(Entry) -> Result<()>,
+) -> Result<()> {
     let watermark = watermark.unwrap_or(Micros::MIN);
     match mode {
         OutputMode::Complete => table.for_each(emit),
-        OutputMode::Update => table.for_each_changed(emit).and_then(|()| table.expire(watermark, &mut |_| Ok(()))),
+        OutputMode::Update => {
+            table.for_each_changed(emit).and_then(|()| table.expire(watermark, &mut |_| Ok(())))
+        }
         OutputMode::Append => table.expire(watermark, emit),
     }
 }
@@ -143,7 +166,11 @@ impl Operator for Aggregator {
         for table in state.each(0) {
             drain(table, self.mode, step.watermark, &mut emit)?;
         }
-        if states.is_empty() { Ok(()) } else { step.output.rows(self.calls.evaluate(keys.finish()?, &mut states)?) }
+        if states.is_empty() {
+            Ok(())
+        } else {
+            step.output.rows(self.calls.evaluate(keys.finish()?, &mut states)?)
+        }
     }
 }
 

@@ -37,8 +37,8 @@ impl Routed {
         Ok(Self { rows: take(&rows, &order.into())?, keys: sorted, starts })
     }
 
-    pub fn bytes(&self) -> usize {
-        self.rows.get_array_memory_size() + self.keys.total_bytes() + self.keys.len() * size_of::<usize>()
+    pub fn bytes(&self) -> u64 {
+        crate::bytes_of(&self.rows) + (self.keys.total_bytes() + self.keys.len() * size_of::<usize>()) as u64
     }
 
     pub fn count(&self, groups: Range<usize>) -> usize {
@@ -75,7 +75,11 @@ pub struct Distinct {
 
 impl Chunk {
     /// Visits the rows of these key groups, keeping the order of `parts` within each.
-    pub fn gather(parts: &[Routed], groups: Range<usize>, visit: &mut dyn FnMut(Self) -> Result<()>) -> Result<()> {
+    pub fn gather(
+        parts: &[Routed],
+        groups: Range<usize>,
+        visit: &mut dyn FnMut(Self) -> Result<()>,
+    ) -> Result<()> {
         let mut pieces: Vec<(&Routed, Range<usize>)> = Vec::new();
         let mut spans: Vec<(usize, Range<usize>)> = Vec::new();
         let mut count = 0;
@@ -128,7 +132,11 @@ impl Chunk {
             seen.reserve(rows.len(), |row| hasher.hash_one(key_of(row)));
             for row in rows.clone() {
                 let key = self.keys.get(row);
-                let number = match seen.entry(hasher.hash_one(key), |other| key_of(other) == key, |row| hasher.hash_one(key_of(row))) {
+                let number = match seen.entry(
+                    hasher.hash_one(key),
+                    |other| key_of(other) == key,
+                    |row| hasher.hash_one(key_of(row)),
+                ) {
                     Entry::Occupied(first) => distinct.of_row[*first.get() as usize],
                     Entry::Vacant(place) => {
                         place.insert(row as u32);

@@ -13,7 +13,10 @@ pub fn event_times(column: &dyn Array) -> Result<TimestampMicrosecondArray> {
     let times = column.as_struct_opt().and_then(|window| window.columns().get(1)).map_or(column, |end| end);
     let times = times.as_primitive_opt::<TimestampMicrosecondType>();
     let times = times.ok_or_else(|| Error::bug(format!("{} is not an event time", column.data_type())))?;
-    Ok(TimestampMicrosecondArray::new(times.values().clone(), NullBuffer::union(times.nulls(), column.nulls())))
+    Ok(TimestampMicrosecondArray::new(
+        times.values().clone(),
+        NullBuffer::union(times.nulls(), column.nulls()),
+    ))
 }
 
 /// When each row leaves the state. One without a time never does.

@@ -114,7 +114,11 @@ pub fn blueprint(plan: &Plan, node: &Node) -> Result<Option<Blueprint>> {
 
 impl Blueprint {
     /// For an operator that starts as a copy of `prototype`.
-    fn of<O: Operator + Clone + Sync + 'static>(name: &'static str, inputs: Vec<Routing>, prototype: O) -> Self {
+    fn of<O: Operator + Clone + Sync + 'static>(
+        name: &'static str,
+        inputs: Vec<Routing>,
+        prototype: O,
+    ) -> Self {
         Self {
             name,
             fingerprint: String::new(),
@@ -139,12 +143,31 @@ pub fn take(rows: &RecordBatch, positions: &arrow::array::UInt32Array) -> Result
     batch(rows.schema_ref(), arrow::compute::take_arrays(rows.columns(), positions, None)?, positions.len())
 }
 
+/// The memory of these rows alone, although they may be a slice of more.
+pub fn bytes_of(rows: &RecordBatch) -> u64 {
+    let size = |column: &ArrayRef| {
+        column.to_data().get_slice_memory_size().unwrap_or(column.get_array_memory_size())
+    };
+    rows.columns().iter().map(size).sum::<usize>() as u64
+}
+
 fn pick(rows: &RecordBatch, columns: &[usize]) -> Vec<ArrayRef> {
     columns.iter().map(|column| rows.column(*column).clone()).collect()
 }
 
 /// The layout of a built-in operator's table.
-fn layout(kind: &'static str, key: Vec<arrow::datatypes::FieldRef>, value: Vec<arrow::datatypes::FieldRef>) -> Layout {
+fn layout(
+    kind: &'static str,
+    key: Vec<arrow::datatypes::FieldRef>,
+    value: Vec<arrow::datatypes::FieldRef>,
+) -> Layout {
     use wasmill_model::types::schema;
-    Layout { name: String::new(), kind, key: schema(key), value: schema(value), ordered: false, evolves: false }
+    Layout {
+        name: String::new(),
+        kind,
+        key: schema(key),
+        value: schema(value),
+        ordered: false,
+        evolves: false,
+    }
 }

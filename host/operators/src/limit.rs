@@ -12,7 +12,8 @@ use crate::{Blueprint, Chunk, Operator, Routing, Step, layout};
 
 pub(crate) fn blueprint(skip: u64, fetch: Option<u64>, node: &Node) -> Blueprint {
     let durable = node.id.is_some();
-    let limit = Limit { skip, end: fetch.map_or(u64::MAX, |fetch| skip.saturating_add(fetch)), durable, seen: 0 };
+    let limit =
+        Limit { skip, end: fetch.map_or(u64::MAX, |fetch| skip.saturating_add(fetch)), durable, seen: 0 };
     let count = layout("limit", Vec::new(), vec![field("rows", DataType::Int64)]);
     Blueprint {
         tables: if durable { vec![count] } else { Vec::new() },

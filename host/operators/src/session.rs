@@ -35,7 +35,11 @@ pub(crate) fn blueprint(aggregation: &Aggregation, node: &Node) -> Blueprint {
         tables: vec![Layout { ordered: true, ..table }],
         reads_changes: node.mode == OutputMode::Update,
         follows_watermark: closes,
-        ..Blueprint::of("sessionWindowStateStoreSaveExec", vec![routing], Sessions { calls, column, key, end, window, closes, mode: node.mode })
+        ..Blueprint::of(
+            "sessionWindowStateStoreSaveExec",
+            vec![routing],
+            Sessions { calls, column, key, end, window, closes, mode: node.mode },
+        )
     }
 }
 
@@ -62,7 +66,8 @@ struct Session {
 impl Operator for Sessions {
     fn push(&mut self, _: usize, chunk: Chunk, state: &mut OperatorState, _: &mut Step) -> Result<()> {
         let windows = chunk.rows.column(self.column).as_struct();
-        let [starts, ends] = [0, 1].map(|i| windows.column(i).as_primitive::<TimestampMicrosecondType>().values());
+        let [starts, ends] =
+            [0, 1].map(|i| windows.column(i).as_primitive::<TimestampMicrosecondType>().values());
         let distinct = chunk.distinct();
         let (mut order, run_ends) = distinct.runs();
 
@@ -73,7 +78,10 @@ impl Operator for Sessions {
         for (&(group, row), run_end) in distinct.firsts.iter().zip(run_ends) {
             let rows = &mut order[session_of_row.len()..run_end];
             rows.sort_by_key(|row| starts[*row as usize]);
-            let (from, to) = (starts[rows[0] as usize], rows.iter().map(|row| ends[*row as usize]).fold(Micros::MIN, Micros::max));
+            let (from, to) = (
+                starts[rows[0] as usize],
+                rows.iter().map(|row| ends[*row as usize]).fold(Micros::MIN, Micros::max),
+            );
             let (prefix, table) = (chunk.keys.get(row), &mut state.group(group)[0]);
             old.clear();
             table.scan(prefix, None, &mut |mut entry| {
@@ -108,7 +116,11 @@ impl Operator for Sessions {
         }
 
         let sorted = take(&chunk.rows, &order.into())?;
-        let states = self.calls.fold((&stored.finish()?, &session_of_stored), Some((&sorted, &session_of_row)), sessions.len())?;
+        let states = self.calls.fold(
+            (&stored.finish()?, &session_of_stored),
+            Some((&sorted, &session_of_row)),
+            sessions.len(),
+        )?;
         let mut value = Vec::new();
         for (number, session) in sessions.into_iter().enumerate() {
             value.clear();
@@ -121,7 +133,11 @@ impl Operator for Sessions {
     }
 
     fn finish(&mut self, state: &mut OperatorState, step: &mut Step) -> Result<()> {
-        let mut decoders = [Decoder::new(&self.key)?, Decoder::new(std::slice::from_ref(&self.end))?, Decoder::new(&self.calls.state)?];
+        let mut decoders = [
+            Decoder::new(&self.key)?,
+            Decoder::new(std::slice::from_ref(&self.end))?,
+            Decoder::new(&self.calls.state)?,
+        ];
         let mut emit = |entry: Entry| {
             let [keys, ends, states] = &mut decoders;
             keys.push(entry.key).and(states.push(ends.push(entry.value)?))?;

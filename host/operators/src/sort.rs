@@ -37,20 +37,35 @@ impl Operator for Sort {
         let compare = row_order(&rows, &self.order)?;
         let mut positions: Vec<u32> = (0..rows.num_rows() as u32).collect();
         positions.sort_by(|a, b| compare(*a as usize, *b as usize));
-        positions.chunks(OUTPUT_ROWS).try_for_each(|part| step.output.rows(take(&rows, &UInt32Array::from(part.to_vec()))?))
+        positions
+            .chunks(OUTPUT_ROWS)
+            .try_for_each(|part| step.output.rows(take(&rows, &UInt32Array::from(part.to_vec()))?))
     }
 }
 
 /// Compares rows as Spark's ORDER BY does.
-pub(crate) fn row_order(rows: &RecordBatch, order: &[(usize, SortOptions)]) -> Result<impl Fn(usize, usize) -> std::cmp::Ordering + use<>> {
+pub(crate) fn row_order(
+    rows: &RecordBatch,
+    order: &[(usize, SortOptions)],
+) -> Result<impl Fn(usize, usize) -> std::cmp::Ordering + use<>> {
     let comparator = |(column, options): &(usize, SortOptions)| {
         // Going through the key codec gives NaN and zero one form each, at any depth.
-        let (field, array) = (&rows.schema_ref().fields()[*column..=*column], &rows.columns()[*column..=*column]);
+        let (field, array) =
+            (&rows.schema_ref().fields()[*column..=*column], &rows.columns()[*column..=*column]);
         let mut decoder = wasmill_state::codec::Decoder::new(field)?;
-        wasmill_state::codec::Encoder::keys(array)?.rows(rows.num_rows()).iter().try_for_each(|key| decoder.push(key).map(drop))?;
+        wasmill_state::codec::Encoder::keys(array)?
+            .rows(rows.num_rows())
+            .iter()
+            .try_for_each(|key| decoder.push(key).map(drop))?;
         let array = decoder.finish()?.remove(0);
         Ok(arrow::array::make_comparator(&array, &array, *options)?)
     };
     let comparators = order.iter().map(comparator).collect::<Result<Vec<_>>>()?;
-    Ok(move |a, b| comparators.iter().map(|compare| compare(a, b)).find(|order| order.is_ne()).unwrap_or(std::cmp::Ordering::Equal))
+    Ok(move |a, b| {
+        comparators
+            .iter()
+            .map(|compare| compare(a, b))
+            .find(|order| order.is_ne())
+            .unwrap_or(std::cmp::Ordering::Equal)
+    })
 }

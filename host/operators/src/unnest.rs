@@ -30,7 +30,8 @@ pub fn unnest(
         elements.map(Some).chain(filler).map(move |element| (row, element))
     });
     loop {
-        let (mut parents, mut elements, mut positions) = (Vec::new(), UInt32Builder::new(), Int32Builder::new());
+        let (mut parents, mut elements, mut positions) =
+            (Vec::new(), UInt32Builder::new(), Int32Builder::new());
         for (row, element) in pairs.by_ref().take(OUTPUT_ROWS) {
             parents.push(row as u32);
             elements.append_option(element.map(|element| element as u32));

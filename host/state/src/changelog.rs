@@ -53,7 +53,11 @@ impl<'a> Change<'a> {
 
     pub fn read(bytes: &mut &'a [u8]) -> Result<Self> {
         let [tag] = take_array(bytes)?;
-        let time = if matches!(tag, EXPIRE | PUT_EXPIRING) { Micros::from_le_bytes(take_array(bytes)?) } else { NEVER };
+        let time = if matches!(tag, EXPIRE | PUT_EXPIRING) {
+            Micros::from_le_bytes(take_array(bytes)?)
+        } else {
+            NEVER
+        };
         let mut string = || read_varint(bytes).and_then(|length| take(bytes, length));
         Ok(match tag {
             EXPIRE => Self::Expire(time),
@@ -83,7 +87,14 @@ pub(crate) struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     pub fn new(store: &'a dyn Store, path: PathBuf) -> Self {
-        Self { store, path, file: None, size: MAGIC.len() as u64, block: vec![0; BLOCK_HEADER], target: (0, 0) }
+        Self {
+            store,
+            path,
+            file: None,
+            size: MAGIC.len() as u64,
+            block: vec![0; BLOCK_HEADER],
+            target: (0, 0),
+        }
     }
 
     #[inline]
@@ -152,7 +163,8 @@ pub(crate) fn read(
                 return Err(damaged(path, format!("a broken block at byte {position}")));
             }
             block.resize(length, 0);
-            file.fill(position, &mut block).map(|()| <[u8; BLOCK_HEADER]>::try_from(&block[..BLOCK_HEADER]).expect("filled"))
+            file.fill(position, &mut block)
+                .map(|()| <[u8; BLOCK_HEADER]>::try_from(&block[..BLOCK_HEADER]).expect("filled"))
         };
         let [.., group, t0, t1, t2, t3, l0, l1, l2, l3] = fill(BLOCK_HEADER)?;
         fill(BLOCK_HEADER + u32::from_le_bytes([l0, l1, l2, l3]) as usize)?;

@@ -55,7 +55,9 @@ impl Scratch {
         let lock = File::open(folder.path()).and_then(|file| file.lock().map(|()| file)).map_err(failed)?;
         let builder = Database::builder(folder.path().join("db")).cache_size(CACHE_BYTES).worker_threads(1);
         let database = builder.manual_journal_persist(true).open().map_err(failed)?;
-        let options = || KeyspaceCreateOptions::default().max_memtable_size(MEMTABLE_BYTES).manual_journal_persist(true);
+        let options = || {
+            KeyspaceCreateOptions::default().max_memtable_size(MEMTABLE_BYTES).manual_journal_persist(true)
+        };
         let entries = database.keyspace("entries", options).map_err(failed)?;
         Ok(Arc::new(Self { entries, database, tables: AtomicU32::new(0), _folder: folder, _lock: lock }))
     }
@@ -127,7 +129,8 @@ impl Disk {
             value.extend_from_slice(entry.value);
             (self.by_key(entry.key), UserValue::from(value))
         });
-        let mut pairs = values.chain(timed.iter().map(|entry| (self.by_time(entry.expiry, entry.key), UserValue::empty())));
+        let mut pairs = values
+            .chain(timed.iter().map(|entry| (self.by_time(entry.expiry, entry.key), UserValue::empty())));
         let keyspace = &self.scratch.entries;
         if entries.len() < BULK_ENTRIES {
             let mut batch = self.scratch.database.batch();

@@ -80,13 +80,19 @@ impl StoredTable {
             return Ok(Some(format!("was {} and is now {}", self.kind, wanted.kind)));
         }
         let (key, value) = (self.key_schema()?, self.value_schema()?);
-        let key_fits = in_place(key.fields(), wanted.key.fields(), |a, b| a == b || (wanted.evolves && types::widens(a, b)));
+        let key_fits = in_place(key.fields(), wanted.key.fields(), |a, b| {
+            a == b || (wanted.evolves && types::widens(a, b))
+        });
         let value_fits = match wanted.evolves {
             true => by_name(value.fields(), wanted.value.fields()),
             false => in_place(value.fields(), wanted.value.fields(), |a, b| a == b),
         };
         let change = |part: &str, old: &SchemaRef, new: &SchemaRef| {
-            format!("had the {part} ({}) and now has ({})", types::ddl(old.fields()), types::ddl(new.fields()))
+            format!(
+                "had the {part} ({}) and now has ({})",
+                types::ddl(old.fields()),
+                types::ddl(new.fields())
+            )
         };
         Ok(match (key_fits, value_fits) {
             (false, _) => Some(change("key", &key, &wanted.key)),
@@ -108,9 +114,14 @@ impl StoredTable {
             expiries.push(entry.expiry);
             keys.push(entry.key).and(values.push(entry.value)).map(drop)
         })?;
-        let keys = keys.finish()?.into_iter().zip(wanted.key.fields()).map(|(old, new)| convert(&old, new.data_type()));
+        let keys = keys
+            .finish()?
+            .into_iter()
+            .zip(wanted.key.fields())
+            .map(|(old, new)| convert(&old, new.data_type()));
         let keys = Encoder::keys(&keys.collect::<Result<Vec<_>>>()?)?.rows(expiries.len());
-        let values = convert_fields(value.fields(), &values.finish()?, wanted.value.fields(), expiries.len())?;
+        let values =
+            convert_fields(value.fields(), &values.finish()?, wanted.value.fields(), expiries.len())?;
         let values = Encoder::values(&values)?.rows(expiries.len());
         let mut new = Table::new(wanted.ordered);
         for (row, expiry) in expiries.into_iter().enumerate() {
@@ -124,11 +135,15 @@ impl StoredTable {
 fn in_place(old: &Fields, new: &Fields, fits: impl Fn(&DataType, &DataType) -> bool) -> bool {
     let moved = |name: &String| old.iter().any(|other| other.name() == name);
     old.len() == new.len()
-        && old.iter().zip(new).all(|(a, b)| fits(a.data_type(), b.data_type()) && (a.name() == b.name() || !moved(b.name())))
+        && old
+            .iter()
+            .zip(new)
+            .all(|(a, b)| fits(a.data_type(), b.data_type()) && (a.name() == b.name() || !moved(b.name())))
 }
 
 fn by_name(old: &Fields, new: &Fields) -> bool {
-    let pairs = old.iter().flat_map(|a| new.iter().filter(|b| same_name(a.name(), b.name())).map(move |b| (a, b)));
+    let pairs =
+        old.iter().flat_map(|a| new.iter().filter(|b| same_name(a.name(), b.name())).map(move |b| (a, b)));
     pairs.into_iter().all(|(a, b)| evolves(a.data_type(), b.data_type()))
 }
 
@@ -142,7 +157,10 @@ fn evolves(old: &DataType, new: &DataType) -> bool {
 }
 
 fn convert_fields(old: &Fields, columns: &[ArrayRef], new: &Fields, rows: usize) -> Result<Vec<ArrayRef>> {
-    let column = |field: &Arc<arrow::datatypes::Field>| match old.iter().position(|old| same_name(old.name(), field.name())) {
+    let column = |field: &Arc<arrow::datatypes::Field>| match old
+        .iter()
+        .position(|old| same_name(old.name(), field.name()))
+    {
         Some(index) => convert(&columns[index], field.data_type()),
         None => Ok(new_null_array(field.data_type(), rows)),
     };
@@ -163,7 +181,13 @@ fn convert(array: &dyn Array, to: &DataType) -> Result<ArrayRef> {
         }
         (DataType::Map(..), DataType::Map(entry, _)) => {
             let entries = convert(array.as_map().entries(), entry.data_type())?.as_struct().clone();
-            Arc::new(MapArray::try_new(entry.clone(), array.as_map().offsets().clone(), entries, nulls, false)?)
+            Arc::new(MapArray::try_new(
+                entry.clone(),
+                array.as_map().offsets().clone(),
+                entries,
+                nulls,
+                false,
+            )?)
         }
         _ => arrow::compute::cast(array, to)?,
     })

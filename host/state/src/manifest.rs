@@ -64,7 +64,8 @@ impl Manifest {
     /// Whether the file has changes to this key group that nothing later replaces.
     pub(crate) fn needs(&self, file: &StateFile, group: usize) -> bool {
         let base = self.base(group);
-        (file.groups.0..file.groups.1).contains(&group) && (file.batch >= base || (file.batch + 1 == base && !file.early))
+        (file.groups.0..file.groups.1).contains(&group)
+            && (file.batch >= base || (file.batch + 1 == base && !file.early))
     }
 
     pub fn record(&mut self, batch: u64, reports: Vec<ShardReport>) {

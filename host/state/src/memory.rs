@@ -95,12 +95,16 @@ impl Arena {
         let start = self.0.len();
         let size = (HEADER + entry.key.len() + entry.value.len() + spare).next_multiple_of(ALIGN);
         if size > i32::MAX as usize || (start + size) / ALIGN > Slot::MAX as usize {
-            return Err(Error::data("one key's state is over 2 GiB, or one key group's over 16 GiB; keep less for each key"));
+            return Err(Error::data(
+                "one key's state is over 2 GiB, or one key group's over 16 GiB; keep less for each key",
+            ));
         }
         let mut header = [flags; HEADER];
         header[..KEY_LENGTH].copy_from_slice(&entry.expiry.to_le_bytes());
         let room = size - HEADER - entry.key.len();
-        for (field, number) in [(KEY_LENGTH, entry.key.len()), (VALUE_LENGTH, entry.value.len()), (ROOM, room)] {
+        for (field, number) in
+            [(KEY_LENGTH, entry.key.len()), (VALUE_LENGTH, entry.value.len()), (ROOM, room)]
+        {
             header[field..][..4].copy_from_slice(&(number as u32).to_le_bytes());
         }
         self.0.extend_from_slice(&header);
@@ -157,7 +161,10 @@ impl Memory {
 
     pub fn allocated_bytes(&self) -> usize {
         let sorted = if self.is_ordered() { self.key_bytes + self.len() * SORTED_KEY_OVERHEAD } else { 0 };
-        self.arena.0.capacity() + self.index.allocation_size() + (self.timed + self.dirty.capacity()) * 4 + sorted
+        self.arena.0.capacity()
+            + self.index.allocation_size()
+            + (self.timed + self.dirty.capacity()) * 4
+            + sorted
     }
 
     #[inline]
@@ -168,7 +175,8 @@ impl Memory {
     #[inline]
     pub fn find(&self, key: &[u8]) -> Option<Slot> {
         let hash = self.hash(key);
-        let found = self.index.find(spread(hash), |(other, slot)| *other == hash && self.arena.key(*slot) == key);
+        let found =
+            self.index.find(spread(hash), |(other, slot)| *other == hash && self.arena.key(*slot) == key);
         found.map(|(_, slot)| *slot)
     }
 
@@ -210,7 +218,8 @@ impl Memory {
         if expiry == NEVER || expiry == before {
             return;
         }
-        let bucket = self.times.entry(expiry >> BUCKET_BITS).or_insert(Bucket { earliest: expiry, slots: Vec::new() });
+        let bucket =
+            self.times.entry(expiry >> BUCKET_BITS).or_insert(Bucket { earliest: expiry, slots: Vec::new() });
         bucket.earliest = bucket.earliest.min(expiry);
         if before == NEVER || before >> BUCKET_BITS != expiry >> BUCKET_BITS {
             bucket.slots.push(slot);
@@ -297,7 +306,11 @@ impl Memory {
     }
 
     /// In the order of their keys. An unordered table has none.
-    pub fn range<'a>(&'a self, from: Bound<&[u8]>, prefix: &'a [u8]) -> impl Iterator<Item = Entry<'a>> + use<'a> {
+    pub fn range<'a>(
+        &'a self,
+        from: Bound<&[u8]>,
+        prefix: &'a [u8],
+    ) -> impl Iterator<Item = Entry<'a>> + use<'a> {
         let keys = self.sorted.as_ref().map(|sorted| sorted.range::<[u8], _>((from, Bound::Unbounded)));
         let keys = keys.into_iter().flatten().take_while(move |key| key.starts_with(prefix));
         keys.filter_map(|key| self.find(key)).map(|slot| self.entry(slot))
@@ -325,7 +338,11 @@ impl Memory {
         if self.dead_bytes <= live_bytes && self.timed <= 4 * self.len() + 64 {
             return Ok(());
         }
-        let mut tidy = Self { sorted: self.sorted.take(), index: HashTable::with_capacity(self.len()), ..Self::default() };
+        let mut tidy = Self {
+            sorted: self.sorted.take(),
+            index: HashTable::with_capacity(self.len()),
+            ..Self::default()
+        };
         tidy.arena.0.reserve(live_bytes + live_bytes / 2);
         for slot in self.arena.live_slots() {
             tidy.place(self.entry(slot), 0, self.flags(slot))?;

@@ -45,7 +45,8 @@ pub struct Usage {
 
 impl OperatorState {
     pub fn new(groups: Range<usize>, layouts: &[Layout]) -> Self {
-        let tables = groups.clone().flat_map(|_| layouts.iter().map(|layout| Table::new(layout.ordered))).collect();
+        let tables =
+            groups.clone().flat_map(|_| layouts.iter().map(|layout| Table::new(layout.ordered))).collect();
         Self { groups, numbers: vec![0; layouts.len()], tables, reads_changes: false }
     }
 
@@ -62,7 +63,7 @@ impl OperatorState {
 
     /// The table of one layout in every key group.
     pub fn each(&mut self, layout: usize) -> impl Iterator<Item = &mut Table> {
-        self.tables.iter_mut().skip(layout).step_by(self.numbers.len())
+        self.tables.iter_mut().skip(layout).step_by(self.numbers.len().max(1))
     }
 
     pub fn earliest_expiry(&mut self, layout: usize) -> Micros {
@@ -121,43 +122,67 @@ pub struct Shard {
 
 impl Shard {
     /// Empty state for these operators, whose tables `manifest` numbers.
-    pub fn new(groups: Range<usize>, operators: &[(&str, &[Layout])], manifest: &Manifest, spill: Arc<Spill>) -> Self {
+    pub fn new(
+        groups: Range<usize>,
+        operators: &[(&str, &[Layout])],
+        manifest: &Manifest,
+        spill: Arc<Spill>,
+    ) -> Self {
         let state = |(operator, layouts): &(&str, &[Layout])| {
-            let number = |layout: &Layout| manifest.table(operator, &layout.name).map_or(0, |table| table.number);
-            OperatorState { numbers: layouts.iter().map(number).collect(), ..OperatorState::new(groups.clone(), layouts) }
+            let number =
+                |layout: &Layout| manifest.table(operator, &layout.name).map_or(0, |table| table.number);
+            OperatorState {
+                numbers: layouts.iter().map(number).collect(),
+                ..OperatorState::new(groups.clone(), layouts)
+            }
         };
         let (operators, share) = (operators.iter().map(state).collect(), Share::new(spill.budget.clone()));
         Self { groups, operators, spill, share, credit: 0, rewrite_all: false, early_files: Vec::new() }
     }
 
     /// Reads the committed state, and brings it to the operators' layouts.
-    pub fn restore(&mut self, store: &dyn Store, folder: &Path, stored: &Manifest, operators: &[(&str, &[Layout])]) -> Result<()> {
+    pub fn restore(
+        &mut self,
+        store: &dyn Store,
+        folder: &Path,
+        stored: &Manifest,
+        operators: &[(&str, &[Layout])],
+    ) -> Result<()> {
         for file in stored.files.iter() {
             if !self.groups.clone().any(|group| stored.needs(file, group)) {
                 continue;
             }
             let mut unchecked = 0;
-            changelog::read(store, &folder.join(&file.name), file.size, &mut |group, number, mut changes| {
-                if !self.groups.contains(&group) || !stored.needs(file, group) {
-                    return Ok(());
-                }
-                unchecked += changes.len();
-                if let Some((_, table)) = self.tables(group).find(|(known, _)| *known == number) {
-                    while !changes.is_empty() {
-                        table.apply(Change::read(&mut changes)?)?;
+            changelog::read(
+                store,
+                &folder.join(&file.name),
+                file.size,
+                &mut |group, number, mut changes| {
+                    if !self.groups.contains(&group) || !stored.needs(file, group) {
+                        return Ok(());
                     }
-                    table.mark_clean()?;
-                }
-                if unchecked > 1 << 20 {
-                    unchecked = 0;
-                    self.keep_within_budget()?;
-                }
-                Ok(())
-            })?;
+                    unchecked += changes.len();
+                    if let Some((_, table)) = self.tables(group).find(|(known, _)| *known == number) {
+                        while !changes.is_empty() {
+                            table.apply(Change::read(&mut changes)?)?;
+                        }
+                        table.mark_clean()?;
+                    }
+                    if unchecked > 1 << 20 {
+                        unchecked = 0;
+                        self.keep_within_budget()?;
+                    }
+                    Ok(())
+                },
+            )?;
         }
         for (index, (operator, layouts)) in operators.iter().enumerate() {
             for (position, layout) in layouts.iter().enumerate() {
-                let Some(old) = stored.table(operator, &layout.name).filter(|old| old.needs_migration(layout)) else { continue };
+                let Some(old) =
+                    stored.table(operator, &layout.name).filter(|old| old.needs_migration(layout))
+                else {
+                    continue;
+                };
                 self.rewrite_all = true;
                 for group in self.groups.clone() {
                     let table = &mut self.operators[index].group(group)[position];
@@ -178,6 +203,14 @@ impl Shard {
         self.operators.iter_mut().flat_map(|operator| &mut operator.tables)
     }
 
+    pub fn groups(&self) -> Range<usize> {
+        self.groups.clone()
+    }
+
+    pub fn earliest_expiry(&mut self) -> Micros {
+        self.all_tables().map(|table| table.earliest_expiry()).min().unwrap_or(NEVER)
+    }
+
     pub fn has_changes(&mut self) -> bool {
         self.rewrite_all || !self.early_files.is_empty() || self.all_tables().any(|table| table.has_changes())
     }
@@ -191,6 +224,11 @@ impl Shard {
         let file = self.write_file(to, false, &rewritten)?;
         self.keep_within_budget()?;
         Ok(ShardReport { files: self.early_files.drain(..).chain(file).collect(), rewritten })
+    }
+
+    /// Ends a batch that is not to be kept.
+    pub fn forget_changes(&mut self) -> Result<()> {
+        self.all_tables().try_for_each(Table::mark_clean)
     }
 
     /// In the middle of a large batch: if memory is short, logs the changes so far so that they can spill.
@@ -209,12 +247,15 @@ impl Shard {
         if std::mem::take(&mut self.rewrite_all) {
             return groups;
         }
-        self.credit += REWRITE_BYTES + self.all_tables().map(|table| table.changed_bytes() as i64).sum::<i64>() / 2;
+        self.credit +=
+            REWRITE_BYTES + self.all_tables().map(|table| table.changed_bytes() as i64).sum::<i64>() / 2;
         groups.sort_by_key(|group| stored.base(*group));
         groups.retain(|group| {
             let affordable = self.credit > 0;
             if affordable {
-                let extra = self.tables(*group).map(|(_, table)| table.payload_bytes().saturating_sub(table.changed_bytes()));
+                let extra = self
+                    .tables(*group)
+                    .map(|(_, table)| table.payload_bytes().saturating_sub(table.changed_bytes()));
                 self.credit -= extra.sum::<usize>() as i64;
             }
             affordable
@@ -253,7 +294,10 @@ impl Shard {
             return Ok(());
         }
         let spill = self.spill.clone();
-        let mut tables: Vec<_> = self.all_tables().filter(|table| !table.has_changes() && table.len() > table.spilled_rows()).collect();
+        let mut tables: Vec<_> = self
+            .all_tables()
+            .filter(|table| !table.has_changes() && table.len() > table.spilled_rows())
+            .collect();
         tables.sort_by_key(|table| table.memory_bytes());
         while let Some(table) = tables.pop().filter(|_| excess > 0) {
             excess = excess.saturating_sub(table.memory_bytes() as u64);

@@ -45,7 +45,9 @@ impl Table {
     #[inline]
     fn find(&mut self, key: &[u8]) -> Result<Option<Slot>> {
         match (self.memory.find(key), &mut self.disk) {
-            (None, Some(disk)) => disk.take(key)?.map(|spilled| self.memory.insert(spilled.entry()?, 0)).transpose(),
+            (None, Some(disk)) => {
+                disk.take(key)?.map(|spilled| self.memory.insert(spilled.entry()?, 0)).transpose()
+            }
             (found, _) => Ok(found),
         }
     }
@@ -86,7 +88,12 @@ impl Table {
 
     /// Visits the entries whose keys start with `prefix` and come after `after`, in the order of
     /// their bytes, for as long as `visit` returns true.
-    pub fn scan(&self, prefix: &[u8], after: Option<&[u8]>, visit: &mut dyn FnMut(Entry) -> Result<bool>) -> Result<()> {
+    pub fn scan(
+        &self,
+        prefix: &[u8],
+        after: Option<&[u8]>,
+        visit: &mut dyn FnMut(Entry) -> Result<bool>,
+    ) -> Result<()> {
         debug_assert!(self.memory.is_ordered());
         let from = after.filter(|after| *after >= prefix).map_or(Bound::Included(prefix), Bound::Excluded);
         let mut held = self.memory.range(from, prefix).peekable();
@@ -144,7 +151,11 @@ impl Table {
 
     pub fn for_each(&self, visit: Visit) -> Result<()> {
         self.memory.entries().try_for_each(&mut *visit)?;
-        let mut spilled = self.disk.iter().filter(|disk| disk.rows > 0).flat_map(|disk| disk.range(Bound::Included(&[]), &[]));
+        let mut spilled = self
+            .disk
+            .iter()
+            .filter(|disk| disk.rows > 0)
+            .flat_map(|disk| disk.range(Bound::Included(&[]), &[]));
         spilled.try_for_each(|spilled| visit(spilled?.entry()?))
     }
 
@@ -159,7 +170,11 @@ impl Table {
 
     /// In the order in which they must be applied.
     pub(crate) fn changes(&self) -> impl Iterator<Item = Change<'_>> {
-        let removals = self.expired_through.map(Change::Expire).into_iter().chain(self.removed.iter().map(Change::Remove));
+        let removals = self
+            .expired_through
+            .map(Change::Expire)
+            .into_iter()
+            .chain(self.removed.iter().map(Change::Remove));
         removals.chain(self.memory.changed().map(Change::Put))
     }
 
@@ -199,7 +214,8 @@ impl Table {
     pub(crate) fn spill(&mut self, scratch: &Arc<Scratch>) -> Result<()> {
         let empty = Memory::new(self.memory.is_ordered());
         let full = std::mem::replace(&mut self.memory, empty);
-        let (short, long): (Vec<_>, Vec<_>) = full.entries().partition(|entry| entry.key.len() <= LONGEST_KEY);
+        let (short, long): (Vec<_>, Vec<_>) =
+            full.entries().partition(|entry| entry.key.len() <= LONGEST_KEY);
         long.into_iter().try_for_each(|entry| self.memory.insert(entry, 0).map(drop))?;
         self.disk.get_or_insert_with(|| Disk::new(scratch.clone()).into()).add(short)
     }

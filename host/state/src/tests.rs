@@ -24,15 +24,23 @@ fn layout(value: &str) -> Layout {
 
 impl Bench {
     fn new() -> Self {
-        Self { folder: tempfile::tempdir().unwrap(), manifest: Manifest::default(), shards: Vec::new(), batch: 0 }
+        Self {
+            folder: tempfile::tempdir().unwrap(),
+            manifest: Manifest::default(),
+            shards: Vec::new(),
+            batch: 0,
+        }
     }
 
     fn restart(&mut self, shards: usize, memory: u64, layout: Layout) -> Result<()> {
         let spill = Spill::new(Budget::new(memory, self.folder.path().join("spill")));
         let next = self.manifest.with_tables([("op", &layout)].into_iter());
         let operators = [("op", &[layout][..])];
-        self.shards = (0..shards).map(|i| Shard::new(groups_of(i, shards), &operators, &next, spill.clone())).collect();
-        self.shards.iter_mut().try_for_each(|shard| shard.restore(&LocalStore, self.folder.path(), &self.manifest, &operators))?;
+        self.shards =
+            (0..shards).map(|i| Shard::new(groups_of(i, shards), &operators, &next, spill.clone())).collect();
+        self.shards.iter_mut().try_for_each(|shard| {
+            shard.restore(&LocalStore, self.folder.path(), &self.manifest, &operators)
+        })?;
         self.manifest = next;
         Ok(())
     }
@@ -40,12 +48,17 @@ impl Bench {
     /// The first byte picks the group, so that a prefix lies within one table.
     fn table(&mut self, key: &[u8]) -> &mut Table {
         let group = key_group(&key[..1]);
-        let state = self.shards.iter_mut().map(|shard| &mut shard.operators[0]).find(|state| state.groups().contains(&group));
+        let state = self
+            .shards
+            .iter_mut()
+            .map(|shard| &mut shard.operators[0])
+            .find(|state| state.groups().contains(&group));
         &mut state.unwrap().group(group)[0]
     }
 
     fn commit(&mut self, early: bool) {
-        let to = Destination { store: &LocalStore, folder: self.folder.path(), batch: self.batch, attempt: "a" };
+        let to =
+            Destination { store: &LocalStore, folder: self.folder.path(), batch: self.batch, attempt: "a" };
         if early {
             return self.shards.iter_mut().for_each(|shard| shard.relieve(to).unwrap());
         }
@@ -86,7 +99,8 @@ fn state_equals_a_plain_map_whatever_happens() {
                 match random.random_range(0..100) {
                     0 => bench.commit(true),
                     1 => {
-                        let due: Model = model.extract_if(.., |_, (_, expiry)| *expiry <= round * 400_000).collect();
+                        let due: Model =
+                            model.extract_if(.., |_, (_, expiry)| *expiry <= round * 400_000).collect();
                         assert!(bench.collect(Some(round * 400_000)) == due, "seed {seed}, round {round}");
                     }
                     2..10 => {
@@ -96,9 +110,14 @@ fn state_equals_a_plain_map_whatever_happens() {
                             Ok(keys.len() < 5)
                         };
                         bench.table(&key).scan(&key[..1], Some(&key), &mut note).unwrap();
-                        assert!(keys.iter().eq(model.keys().filter(|k| k[0] == key[0] && **k > key).take(5)), "seed {seed}");
+                        assert!(
+                            keys.iter().eq(model.keys().filter(|k| k[0] == key[0] && **k > key).take(5)),
+                            "seed {seed}"
+                        );
                     }
-                    10..25 => assert_eq!(bench.table(&key).remove(&key).unwrap(), model.remove(&key).is_some()),
+                    10..25 => {
+                        assert_eq!(bench.table(&key).remove(&key).unwrap(), model.remove(&key).is_some())
+                    }
                     choice => {
                         let value = vec![choice; random.random_range(0..4000)];
                         let expiry = if choice % 2 == 0 { NEVER } else { time };

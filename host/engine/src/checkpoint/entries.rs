@@ -78,7 +78,11 @@ pub(crate) struct OperatorIdentity {
 impl Commit {
     /// The files that it needs, relative to the checkpoint.
     pub fn files(&self) -> impl Iterator<Item = (&'static str, &str)> {
-        let connectors = self.sources.values().map(|source| &source.durable).chain(self.sinks.values().map(|sink| &sink.durable));
+        let connectors = self
+            .sources
+            .values()
+            .map(|source| &source.durable)
+            .chain(self.sinks.values().map(|sink| &sink.durable));
         let data = connectors.flat_map(|durable| &durable.files).map(|name| (super::DATA, name.as_str()));
         self.state.file_names().map(|name| (super::STATE, name)).chain(data)
     }

@@ -39,7 +39,10 @@ impl Lease {
             // Compaction deletes what it does not know in these folders.
             for folder in [STATE, DATA].map(|name| checkpoint.root.join(name)) {
                 if checkpoint.exists(&folder)? && checkpoint.query_id()?.is_none() {
-                    refuse!("{} is not part of a checkpoint; give `checkpointLocation` a folder of its own", folder.display());
+                    refuse!(
+                        "{} is not part of a checkpoint; give `checkpointLocation` a folder of its own",
+                        folder.display()
+                    );
                 }
             }
             let metadata = METADATA.seal_json(&Metadata { id: uuid::Uuid::new_v4().to_string() })?;

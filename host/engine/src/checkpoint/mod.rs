@@ -106,7 +106,10 @@ impl Checkpoint {
         }
         METADATA.read_json(&*self.store, &path).map(|metadata: Metadata| Some(metadata.id)).or_else(|error| {
             if self.store.read(&path).is_ok_and(|bytes| bytes.starts_with(b"{\"id\"")) {
-                refuse!("{} is one of Spark's checkpoints; give wasmill a `checkpointLocation` of its own", self.root.display());
+                refuse!(
+                    "{} is one of Spark's checkpoints; give wasmill a `checkpointLocation` of its own",
+                    self.root.display()
+                );
             }
             Err(error)
         })
@@ -115,7 +118,11 @@ impl Checkpoint {
     pub(crate) fn commit(&self, batch: u64) -> Result<Commit> {
         let path = self.entry(COMMITS, batch);
         let commit: Commit = COMMITS.read_json(&*self.store, &path)?;
-        if commit.batch_id == batch { Ok(commit) } else { Err(damaged(&path, format!("it holds batch {}", commit.batch_id))) }
+        if commit.batch_id == batch {
+            Ok(commit)
+        } else {
+            Err(damaged(&path, format!("it holds batch {}", commit.batch_id)))
+        }
     }
 
     /// The batches that can be returned to. Anything before a gap was left by a fenced writer.
@@ -127,7 +134,9 @@ impl Checkpoint {
 
     pub(crate) fn retained_commit(&self, batch: u64) -> Result<Commit> {
         match self.retained()?[..] {
-            [first, .., last] if !(first..=last).contains(&batch) => refuse!("batch {batch} is not retained; choose from {first} to {last}"),
+            [first, .., last] if !(first..=last).contains(&batch) => {
+                refuse!("batch {batch} is not retained; choose from {first} to {last}")
+            }
             [only] if only != batch => refuse!("batch {batch} is not retained; only batch {only} is"),
             [] => refuse!("{} holds no committed batch; run the query first", self.root.display()),
             _ => self.commit(batch),
@@ -144,11 +153,16 @@ impl Checkpoint {
         let mut head = Head { commit: self.newest_commit()?, ..Head::default() };
         let next = head.next_batch();
         match logged {
-            Some(logged) if logged > next => return Err(damaged(&self.entry(COMMITS, logged - 1), "it is missing")),
-            Some(logged) if logged == next => head.planned = Some(OFFSETS.read_json(&*self.store, &self.entry(OFFSETS, next))?),
+            Some(logged) if logged > next => {
+                return Err(damaged(&self.entry(COMMITS, logged - 1), "it is missing"));
+            }
+            Some(logged) if logged == next => {
+                head.planned = Some(OFFSETS.read_json(&*self.store, &self.entry(OFFSETS, next))?)
+            }
             _ => {}
         }
-        head.published = next == 0 || head.planned.is_some() || self.exists(&self.entry(PUBLISHED, next - 1))?;
+        head.published =
+            next == 0 || head.planned.is_some() || self.exists(&self.entry(PUBLISHED, next - 1))?;
         Ok(head)
     }
 
@@ -168,7 +182,8 @@ impl Checkpoint {
         for batch_id in self.retained()? {
             match self.commit(batch_id) {
                 Ok(commit) => {
-                    let watermark = (!commit.stream_watermarks.is_empty()).then(|| time::iso(commit.watermark));
+                    let watermark =
+                        (!commit.stream_watermarks.is_empty()).then(|| time::iso(commit.watermark));
                     batches.push(BatchSummary { batch_id, timestamp: time::iso(commit.time), watermark });
                 }
                 Err(_) if !self.exists(&self.entry(COMMITS, batch_id))? => {}

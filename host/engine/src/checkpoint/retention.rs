@@ -21,19 +21,29 @@ impl Retention {
         let checkpoint = &lease.checkpoint;
         let retained = checkpoint.retained()?;
         let retained = &retained[retained.len().saturating_sub(keep as usize)..];
-        let mut retention = Self { keep, oldest: retained.first().copied().unwrap_or(0), last_use: HashMap::new() };
+        let mut retention =
+            Self { keep, oldest: retained.first().copied().unwrap_or(0), last_use: HashMap::new() };
         for batch in retained {
             retention.note(&checkpoint.commit(*batch)?);
         }
         let mut garbage = Vec::new();
         for log in [COMMITS, OFFSETS, PUBLISHED] {
             let folder = checkpoint.root.join(log.kind);
-            let stale = |name: &String| name.parse().map_or(name.ends_with(".tmp"), |batch: u64| batch < retention.oldest);
-            garbage.extend(checkpoint.names(&folder)?.into_iter().filter(stale).map(|name| folder.join(name)));
+            let stale = |name: &String| {
+                name.parse().map_or(name.ends_with(".tmp"), |batch: u64| batch < retention.oldest)
+            };
+            garbage
+                .extend(checkpoint.names(&folder)?.into_iter().filter(stale).map(|name| folder.join(name)));
         }
         for kind in [STATE, DATA] {
             let (folder, used) = (checkpoint.root.join(kind), retention.last_use.entry(kind).or_default());
-            garbage.extend(checkpoint.names(&folder)?.into_iter().filter(|name| !used.contains_key(name)).map(|name| folder.join(name)));
+            garbage.extend(
+                checkpoint
+                    .names(&folder)?
+                    .into_iter()
+                    .filter(|name| !used.contains_key(name))
+                    .map(|name| folder.join(name)),
+            );
         }
         // A successor takes its epoch before it writes, so nothing listed before this check is its.
         lease.check()?;
@@ -59,7 +69,9 @@ impl Retention {
         }
         lease.check()?;
         for batch in std::mem::replace(&mut self.oldest, floor)..floor {
-            [COMMITS, OFFSETS, PUBLISHED].iter().try_for_each(|log| checkpoint.store.delete(&checkpoint.entry(*log, batch)))?;
+            [COMMITS, OFFSETS, PUBLISHED]
+                .iter()
+                .try_for_each(|log| checkpoint.store.delete(&checkpoint.entry(*log, batch)))?;
         }
         for (kind, files) in &mut self.last_use {
             for (name, _) in files.extract_if(|_, last| *last < floor) {

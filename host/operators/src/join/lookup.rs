@@ -31,9 +31,14 @@ impl Lookup {
         let (hasher, nulls) = (DefaultHashBuilder::default(), matcher.null_keys(1, &rows));
         let (mut index, mut next) = (HashTable::new(), vec![END; keys.len()]);
         let key_of = |row: &u32| keys.get(*row as usize);
-        for row in (0..keys.len()).rev().filter(|row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*row))) {
+        for row in (0..keys.len()).rev().filter(|row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*row)))
+        {
             let key = keys.get(row);
-            let first = index.entry(hasher.hash_one(key), |other| key_of(other) == key, |row| hasher.hash_one(key_of(row)));
+            let first = index.entry(
+                hasher.hash_one(key),
+                |other| key_of(other) == key,
+                |row| hasher.hash_one(key_of(row)),
+            );
             next[row] = std::mem::replace(first.or_insert(END).get_mut(), row as u32);
         }
         Ok(Self { matcher, rows, keys, hasher, index, next })
@@ -46,15 +51,24 @@ impl Lookup {
         let candidates = (0..rows.num_rows()).flat_map(|row| {
             key.clear();
             encoder.write(row, &mut key);
-            let first = self.index.find(self.hasher.hash_one(&key[..]), |other| self.keys.get(*other as usize) == key);
-            let chain = std::iter::successors(first.copied(), |other| Some(self.next[*other as usize]).filter(|next| *next != END));
+            let first = self
+                .index
+                .find(self.hasher.hash_one(&key[..]), |other| self.keys.get(*other as usize) == key);
+            let chain = std::iter::successors(first.copied(), |other| {
+                Some(self.next[*other as usize]).filter(|next| *next != END)
+            });
             chain.map(move |other| [row as u32, other])
         });
         let mut matched = vec![false; rows.num_rows()];
         self.matcher.run([rows, &self.rows], candidates, output, |[row, _]| matched[row as usize] = true)?;
         match self.matcher.join.kind {
             JoinKind::Inner => Ok(()),
-            kind => self.matcher.output_alone(0, rows, matched.iter().map(|matched| *matched == (kind == JoinKind::Semi)), output),
+            kind => self.matcher.output_alone(
+                0,
+                rows,
+                matched.iter().map(|matched| *matched == (kind == JoinKind::Semi)),
+                output,
+            ),
         }
     }
 }

@@ -43,7 +43,10 @@ impl Matcher {
 
     /// Whether this side's rows are output even without a match.
     fn keeps_unmatched(&self, side: usize) -> bool {
-        matches!((self.join.kind, side), (JoinKind::Left | JoinKind::Anti, 0) | (JoinKind::Right, 1) | (JoinKind::Full, _))
+        matches!(
+            (self.join.kind, side),
+            (JoinKind::Left | JoinKind::Anti, 0) | (JoinKind::Right, 1) | (JoinKind::Full, _)
+        )
     }
 
     /// Tests the candidates, outputs the pairs that match, and says which rows of each side did.
@@ -56,7 +59,8 @@ impl Matcher {
     ) -> Result<()> {
         let outputs_pairs = !matches!(self.join.kind, JoinKind::Semi | JoinKind::Anti);
         loop {
-            let (left, right): (Vec<u32>, Vec<u32>) = candidates.by_ref().take(OUTPUT_ROWS).map(|[l, r]| (l, r)).unzip();
+            let (left, right): (Vec<u32>, Vec<u32>) =
+                candidates.by_ref().take(OUTPUT_ROWS).map(|[l, r]| (l, r)).unzip();
             if left.is_empty() {
                 return Ok(());
             }
@@ -88,7 +92,13 @@ impl Matcher {
         batch(&self.output, padded.collect(), rows)
     }
 
-    fn output_alone(&self, side: usize, rows: &RecordBatch, chosen: impl Iterator<Item = bool>, output: &mut dyn Output) -> Result<()> {
+    fn output_alone(
+        &self,
+        side: usize,
+        rows: &RecordBatch,
+        chosen: impl Iterator<Item = bool>,
+        output: &mut dyn Output,
+    ) -> Result<()> {
         let rows = filter_record_batch(rows, &BooleanArray::new(chosen.collect(), None))?;
         output.rows(self.alone(side, rows.columns(), rows.num_rows())?)
     }

@@ -41,17 +41,26 @@ pub(crate) fn blueprint(join: &StreamJoin, inputs: [SchemaRef; 2], node: &Node) 
         fingerprint: format!("a {:?} join", join.join.kind).to_lowercase(),
         tables,
         follows_watermark: join.sides.iter().any(|side| side.expiry.is_some()),
-        ..Blueprint::of("symmetricHashJoin", routings, Joiner { matcher, inputs, sides: join.sides, own_conditions, serial: 0 })
+        ..Blueprint::of(
+            "symmetricHashJoin",
+            routings,
+            Joiner { matcher, inputs, sides: join.sides, own_conditions, serial: 0 },
+        )
     }
 }
 
 /// For each side, the parts of the condition that depend on its columns alone.
 fn own_conditions(condition: Option<&Expr>, left_width: usize) -> [Vec<Expr>; 2] {
     let mut own = [Vec::new(), Vec::new()];
-    for part in condition.into_iter().flat_map(|condition| condition.conjuncts()).filter(|part| part.is_deterministic()) {
+    for part in condition
+        .cloned()
+        .into_iter()
+        .flat_map(Expr::into_conjuncts)
+        .filter(|part| part.is_deterministic() && !part.calls_guests())
+    {
         let columns = part.columns();
         if columns.iter().all(|column| *column < left_width) {
-            own[0].push(part.clone());
+            own[0].push(part);
         } else if columns.iter().all(|column| *column >= left_width) {
             own[1].push(part.remap_columns(&|column| column - left_width));
         }
@@ -87,19 +96,28 @@ impl Operator for Joiner {
             hopeful = &hopeful & step.output.test(condition, &chunk.rows)?.values();
         }
         let matched = self.probe(side, &chunk, &hopeful, state, step)?;
-        let (semi, outer) = (self.matcher.join.kind == JoinKind::Semi && side == 0, self.matcher.keeps_unmatched(side));
+        let (semi, outer) =
+            (self.matcher.join.kind == JoinKind::Semi && side == 0, self.matcher.keeps_unmatched(side));
         if semi {
             self.matcher.output_alone(side, &chunk.rows, matched.iter().copied(), step.output)?;
         } else if outer {
             // As in Spark, a row that fails its own part of the condition does not wait for the watermark.
-            self.matcher.output_alone(side, &chunk.rows, hopeful.iter().map(|hopeful| !hopeful), step.output)?;
+            self.matcher.output_alone(
+                side,
+                &chunk.rows,
+                hopeful.iter().map(|hopeful| !hopeful),
+                step.output,
+            )?;
         }
         if let Some(nulls) = self.matcher.null_keys(side, &chunk.rows).filter(|_| !outer) {
             hopeful = &hopeful & nulls.inner();
         }
-        let (values, expiries) = (Encoder::values(chunk.rows.columns())?, Expiries::new(&chunk.rows, self.sides[side].expiry)?);
+        let (values, expiries) =
+            (Encoder::values(chunk.rows.columns())?, Expiries::new(&chunk.rows, self.sides[side].expiry)?);
         let (mut key, mut value) = (Vec::new(), Vec::new());
-        for (group, row) in chunk.each_row().filter(|(_, row)| hopeful.value(*row) && !(semi && matched[*row])) {
+        for (group, row) in
+            chunk.each_row().filter(|(_, row)| hopeful.value(*row) && !(semi && matched[*row]))
+        {
             key.clear();
             key.extend_from_slice(chunk.keys.get(row));
             write_i64(step.batch_id as i64, &mut key);
@@ -116,7 +134,8 @@ impl Operator for Joiner {
     fn finish(&mut self, state: &mut OperatorState, step: &mut Step) -> Result<()> {
         let Some(watermark) = step.watermark else { return Ok(()) };
         for side in [0, 1] {
-            let (outer, mut lonely) = (self.matcher.keeps_unmatched(side), Decoder::new(self.inputs[side].fields())?);
+            let (outer, mut lonely) =
+                (self.matcher.keeps_unmatched(side), Decoder::new(self.inputs[side].fields())?);
             let mut flush = |rows: &mut Decoder| {
                 let count = rows.len();
                 step.output.rows(self.matcher.alone(side, &rows.finish()?, count)?)
@@ -136,17 +155,27 @@ impl Operator for Joiner {
 
 impl Joiner {
     /// Matches the chunk against the other side, and says which of its rows found a partner.
-    fn probe(&self, side: usize, chunk: &Chunk, hopeful: &BooleanBuffer, state: &mut OperatorState, step: &mut Step) -> Result<Vec<bool>> {
+    fn probe(
+        &self,
+        side: usize,
+        chunk: &Chunk,
+        hopeful: &BooleanBuffer,
+        state: &mut OperatorState,
+        step: &mut Step,
+    ) -> Result<Vec<bool>> {
         let (other, distinct) = (1 - side, chunk.distinct());
         let found = self.candidates(other, chunk, &distinct.firsts, state)?;
         let pairs = hopeful.set_indices().flat_map(|row| {
             let key = distinct.of_row[row];
             let start = key.checked_sub(1).map_or(0, |before| found.ends[before]);
-            (start..found.ends[key]).map(move |stored| if side == 0 { [row as u32, stored] } else { [stored, row as u32] })
+            (start..found.ends[key])
+                .map(move |stored| if side == 0 { [row as u32, stored] } else { [stored, row as u32] })
         });
         let rows = if side == 0 { [&chunk.rows, &found.rows] } else { [&found.rows, &chunk.rows] };
         let mut matched = rows.map(|rows| vec![false; rows.num_rows()]);
-        self.matcher.run(rows, pairs, step.output, |pair| (0..2).for_each(|side| matched[side][pair[side] as usize] = true))?;
+        self.matcher.run(rows, pairs, step.output, |pair| {
+            (0..2).for_each(|side| matched[side][pair[side] as usize] = true)
+        })?;
 
         let semi = self.matcher.join.kind == JoinKind::Semi;
         for (&(position, group), key) in found.unmatched.iter().zip(found.unmatched_keys.iter()) {
@@ -166,11 +195,19 @@ impl Joiner {
         Ok(std::mem::take(&mut matched[side]))
     }
 
-    fn candidates(&self, side: usize, chunk: &Chunk, keys: &[(usize, usize)], state: &mut OperatorState) -> Result<Candidates> {
-        let flagged = self.matcher.keeps_unmatched(side) || (self.matcher.join.kind == JoinKind::Semi && side == 0);
+    fn candidates(
+        &self,
+        side: usize,
+        chunk: &Chunk,
+        keys: &[(usize, usize)],
+        state: &mut OperatorState,
+    ) -> Result<Candidates> {
+        let flagged =
+            self.matcher.keeps_unmatched(side) || (self.matcher.join.kind == JoinKind::Semi && side == 0);
         let nulls = self.matcher.null_keys(1 - side, &chunk.rows);
         let mut rows = Decoder::new(self.inputs[side].fields())?;
-        let (mut ends, mut unmatched, mut unmatched_keys) = (Vec::with_capacity(keys.len()), Vec::new(), Rows::default());
+        let (mut ends, mut unmatched, mut unmatched_keys) =
+            (Vec::with_capacity(keys.len()), Vec::new(), Rows::default());
         for &(group, row) in keys {
             if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
                 state.group(group)[side].scan(chunk.keys.get(row), None, &mut |entry| {
@@ -184,6 +221,11 @@ impl Joiner {
             ends.push(rows.len() as u32);
         }
         let count = rows.len();
-        Ok(Candidates { rows: batch(&self.inputs[side], rows.finish()?, count)?, ends, unmatched, unmatched_keys })
+        Ok(Candidates {
+            rows: batch(&self.inputs[side], rows.finish()?, count)?,
+            ends,
+            unmatched,
+            unmatched_keys,
+        })
     }
 }

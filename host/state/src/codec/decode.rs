@@ -64,7 +64,9 @@ impl Decoder {
 }
 
 fn offset(length: usize) -> Result<i32> {
-    length.try_into().map_err(|_| Error::data("the state of a few keys holds over 2 GiB in one column; keep less for each key"))
+    length.try_into().map_err(|_| {
+        Error::data("the state of a few keys holds over 2 GiB in one column; keep less for each key")
+    })
 }
 
 impl Column {
@@ -77,10 +79,15 @@ impl Column {
             DataType::Null => Values::Null,
             DataType::Boolean => Values::Boolean(BooleanBufferBuilder::new(0)),
             DataType::Utf8 | DataType::Binary => Values::Bytes(vec![0], Vec::new()),
-            DataType::List(item) | DataType::Map(item, _) => Values::List(vec![0], Self::new(item.data_type())?.into()),
+            DataType::List(item) | DataType::Map(item, _) => {
+                Values::List(vec![0], Self::new(item.data_type())?.into())
+            }
             DataType::Struct(fields) => Values::Struct(Self::all(fields)?),
             other if is_long(other) => Values::Long(Vec::new()),
-            other => Values::Fixed(MutableBuffer::new(0), other.primitive_width().ok_or_else(|| unsupported(other))?),
+            other => Values::Fixed(
+                MutableBuffer::new(0),
+                other.primitive_width().ok_or_else(|| unsupported(other))?,
+            ),
         };
         Ok(Self { data_type: data_type.clone(), nulls: NullBufferBuilder::new(0), values })
     }
@@ -132,9 +139,13 @@ impl Column {
             Values::Boolean(bits) => data.add_buffer(bits.finish().into_inner()),
             Values::Long(values) => data.add_buffer(Buffer::from_vec(take(values))),
             Values::Fixed(values, _) => data.add_buffer(take(values).into()),
-            Values::Bytes(ends, values) => data.add_buffer(offsets(ends)).add_buffer(Buffer::from_vec(take(values))),
+            Values::Bytes(ends, values) => {
+                data.add_buffer(offsets(ends)).add_buffer(Buffer::from_vec(take(values)))
+            }
             Values::List(ends, items) => data.add_buffer(offsets(ends)).add_child_data(items.finish()?),
-            Values::Struct(fields) => data.child_data(fields.iter_mut().map(Self::finish).collect::<Result<_>>()?),
+            Values::Struct(fields) => {
+                data.child_data(fields.iter_mut().map(Self::finish).collect::<Result<_>>()?)
+            }
         };
         Ok(data.nulls(nulls).align_buffers(true).build()?)
     }

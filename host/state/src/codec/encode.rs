@@ -65,11 +65,17 @@ impl Column {
             // Adding zero turns -0.0 into 0.0.
             DataType::Float32 if is_key => {
                 let floats = array.as_primitive::<Float32Type>().values().iter();
-                Values::Fixed(floats.map(|v| if v.is_nan() { 0x7fc0_0000 } else { (v + 0.0).to_bits() }).collect(), 4)
+                Values::Fixed(
+                    floats.map(|v| if v.is_nan() { 0x7fc0_0000 } else { (v + 0.0).to_bits() }).collect(),
+                    4,
+                )
             }
             DataType::Float64 if is_key => {
                 let floats = array.as_primitive::<Float64Type>().values().iter();
-                Values::Fixed(floats.map(|v| if v.is_nan() { 0x7ff8 << 48 } else { (v + 0.0).to_bits() }).collect(), 8)
+                Values::Fixed(
+                    floats.map(|v| if v.is_nan() { 0x7ff8 << 48 } else { (v + 0.0).to_bits() }).collect(),
+                    8,
+                )
             }
             DataType::Utf8 => {
                 let text = array.as_string::<i32>();

@@ -26,7 +26,10 @@ fn every_type_comes_back_from_a_slice() {
 
 #[test]
 fn the_stored_bytes_and_key_groups_never_change() {
-    let batch = rows("n BIGINT, s STRING, a ARRAY<SMALLINT>, b BOOLEAN", r#"{"n": -2, "s": "hi", "a": [3, null], "b": true}"#);
+    let batch = rows(
+        "n BIGINT, s STRING, a ARRAY<SMALLINT>, b BOOLEAN",
+        r#"{"n": -2, "s": "hi", "a": [3, null], "b": true}"#,
+    );
     let keys = Encoder::keys(batch.columns()).unwrap().rows(1);
     assert_eq!(keys.get(0), b"\x01\x7f\xff\xff\xff\xff\xff\xff\xfe\x03hi\x03\x01\x03\x00\x00\x02");
     // The top seven bits of XXH3's published values for "" and "a".

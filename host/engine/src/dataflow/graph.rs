@@ -1,0 +1,113 @@
+//! A plan with what running it needs to know: who reads each node, and which nodes are keyed.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use wasmill_connectors::Table;
+use wasmill_expr::Expr;
+use wasmill_model::{Result, Zone, time::Micros};
+use wasmill_operators::Blueprint;
+use wasmill_sandbox::Module;
+use wasmill_sql::{NodeId, Op, Plan};
+use wasmill_state::Layout;
+
+use crate::NamedTables;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Reader {
+    /// A node, and which of its inputs this is.
+    Node(NodeId, usize),
+    Sink(usize),
+}
+
+pub(crate) struct Graph {
+    pub plan: Plan,
+    pub tables: IndexMap<String, Arc<dyn Table>>,
+    pub modules: IndexMap<String, Arc<Module>>,
+    pub zone: Zone,
+    pub readers: Vec<Vec<Reader>>,
+    pub blueprints: Vec<Option<Blueprint>>,
+    /// How far each node's watermark lies behind the query's. `None` if none reaches it.
+    lags: Vec<Option<Micros>>,
+}
+
+impl Graph {
+    pub fn new(
+        plan: Plan,
+        tables: NamedTables,
+        modules: IndexMap<String, Arc<Module>>,
+        zone: Zone,
+    ) -> Result<Self> {
+        let mut readers = vec![Vec::new(); plan.nodes.len()];
+        let (mut lags, mut output_lags) = (Vec::new(), Vec::<Option<Micros>>::new());
+        for (id, node) in plan.nodes.iter().enumerate() {
+            node.inputs
+                .iter()
+                .enumerate()
+                .for_each(|(position, input)| readers[*input].push(Reader::Node(id, position)));
+            let lag = node.inputs.iter().filter_map(|input| output_lags[*input]).max();
+            lags.push(lag);
+            output_lags.push(match &node.op {
+                Op::Watermark { .. } if node.streaming => Some(0),
+                Op::StreamJoin(join) => lag.map(|lag| lag.saturating_add(join.output_lag)),
+                Op::Stateful(stateful) => lag.filter(|_| stateful.output_time.is_some()),
+                _ => lag,
+            });
+        }
+        plan.sinks.iter().enumerate().for_each(|(index, sink)| readers[sink.input].push(Reader::Sink(index)));
+        let blueprints =
+            plan.nodes.iter().map(|node| wasmill_operators::blueprint(&plan, node)).collect::<Result<_>>()?;
+        Ok(Self { plan, tables: tables.into_iter().collect(), modules, zone, readers, blueprints, lags })
+    }
+
+    /// What a node sees when the query's watermark is `watermark`.
+    pub fn watermark_at(&self, node: NodeId, watermark: Micros) -> Option<Micros> {
+        self.lags[node].map(|lag| watermark.saturating_sub(lag))
+    }
+
+    /// The nodes whose state is in the checkpoint, with their names there.
+    pub fn stateful(&self) -> impl Iterator<Item = (NodeId, &str, &Blueprint)> {
+        let nodes = self.plan.nodes.iter().zip(&self.blueprints).enumerate();
+        nodes.filter_map(|(id, (node, blueprint))| Some((id, node.id.as_deref()?, blueprint.as_ref()?)))
+    }
+
+    /// Whether a move of the watermark calls for a batch even without input.
+    pub fn follows_watermark(&self) -> bool {
+        self.stateful().any(|(node, _, blueprint)| blueprint.follows_watermark && self.lags[node].is_some())
+    }
+
+    pub fn layouts(&self) -> Vec<(&str, &[Layout])> {
+        self.stateful().map(|(_, name, blueprint)| (name, &blueprint.tables[..])).collect()
+    }
+
+    /// `None` for a source that leads to no sink.
+    pub fn source_node(&self, name: &str) -> Option<NodeId> {
+        self.plan.nodes.iter().position(|node| matches!(&node.op, Op::Source(input) if input.name == name))
+    }
+
+    /// The names of the sources upstream of a node.
+    pub fn sources_of(&self, node: NodeId) -> Vec<String> {
+        let mut reached = vec![false; node + 1];
+        reached[node] = true;
+        let mut names = Vec::new();
+        for (id, node) in self.plan.nodes[..=node].iter().enumerate().rev() {
+            if reached[id] {
+                node.inputs.iter().for_each(|input| reached[*input] = true);
+                names.extend(if let Op::Source(input) = &node.op { Some(input.name.clone()) } else { None });
+            }
+        }
+        names
+    }
+
+    /// Whether the static nodes can give other rows in another batch, as with `current_date()`.
+    pub fn statics_vary(&self) -> bool {
+        let varies =
+            |expr: &Expr| expr.is_random() || expr.any(&|part| matches!(part, Expr::BatchTime { .. }));
+        self.plan.nodes.iter().filter(|node| !node.streaming).any(|node| match &node.op {
+            Op::Project(columns) => columns.iter().any(varies),
+            Op::Filter(condition) => varies(condition),
+            Op::Lookup(join) => join.condition.iter().any(varies),
+            _ => false,
+        })
+    }
+}

@@ -1,0 +1,393 @@
+//! One thread pushing rows through the stateless nodes, as far as the next keyed node or sink.
+
+use std::{
+    sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    time::Instant,
+};
+
+use arrow::{
+    array::{BooleanArray, RecordBatch},
+    compute::{filter_record_batch, kernels::cmp, not, prep_null_mask_filter},
+};
+use serde_json::Value;
+use wasmill_connectors::{Malformed, SinkWriter, SplitOutput};
+use wasmill_expr::Expr;
+use wasmill_model::{DeadLetter, Error, Reason, Result, query::WatermarkSpec, time};
+use wasmill_operators::{Lookup, Output, Routed, Routing, batch, event_times, unnest};
+use wasmill_sandbox::Runner;
+use wasmill_sql::{NodeId, Op};
+
+use super::{EventTimes, Graph, Host, Instants, Reader, Tally, Target};
+
+/// What every task of a step shares.
+pub(super) struct Scene<'a> {
+    pub graph: &'a Graph,
+    pub host: &'a Host,
+    pub targets: &'a [Target],
+    pub lookups: &'a [Option<Lookup>],
+    pub instants: Instants,
+    /// Bytes of rows that wait for a later node.
+    pub held: &'a AtomicU64,
+    pub failed: AtomicBool,
+}
+
+/// What a worker keeps from one task to the next.
+pub(super) struct Local {
+    pub partition: usize,
+    pub scalars: Vec<Option<Runner>>,
+    /// By node, and after the nodes by target.
+    pub runners: Vec<Option<Runner>>,
+    pub writers: Vec<Option<Writer>>,
+    pub tally: Tally,
+}
+
+pub(super) enum Writer {
+    Sink(Box<dyn SinkWriter>),
+    /// False if the function's `open` declined the partition.
+    Function(bool),
+}
+
+/// Rows that a task cannot take any further by itself.
+pub(super) enum Parcel {
+    Keyed {
+        node: NodeId,
+        input: usize,
+        rows: Box<Routed>,
+    },
+    /// For a join with static rows, which needs them all first.
+    Whole {
+        node: NodeId,
+        input: usize,
+        rows: RecordBatch,
+    },
+    Ordered {
+        target: usize,
+        rows: RecordBatch,
+    },
+}
+
+pub(super) struct Task<'a> {
+    pub scene: &'a Scene<'a>,
+    pub local: &'a mut Local,
+    pub parcels: Vec<Parcel>,
+    pub letters: Vec<DeadLetter>,
+    /// The node that is being charged for time, and since when.
+    clock: (NodeId, Instant),
+}
+
+impl<'a> Task<'a> {
+    /// Runs `work` on behalf of a node, and returns the parcels that it left.
+    pub fn run(
+        scene: &'a Scene<'a>,
+        local: &'a mut Local,
+        node: NodeId,
+        work: impl FnOnce(&mut At) -> Result<()>,
+    ) -> Result<Vec<Parcel>> {
+        let mut task =
+            Self { scene, local, parcels: Vec::new(), letters: Vec::new(), clock: (node, Instant::now()) };
+        let done = work(&mut At { task: &mut task, node }).and_then(|()| task.send_letters());
+        task.charge(node);
+        done.map(|()| task.parcels).inspect_err(|_| scene.failed.store(true, Relaxed))
+    }
+
+    /// Stops the clock of the node in hand, starts that of `next`, and returns the former.
+    fn charge(&mut self, next: NodeId) -> NodeId {
+        let now = Instant::now();
+        let (node, since) = std::mem::replace(&mut self.clock, (next, now));
+        self.local.tally.nodes[node].time += now - since;
+        node
+    }
+
+    pub fn check(&self) -> Result<()> {
+        if self.scene.failed.load(Relaxed) { Err(Error::stopped()) } else { self.scene.host.signal.check() }
+    }
+
+    pub fn step(&self, node: NodeId) -> &'a str {
+        &self.scene.graph.plan.nodes[node].step
+    }
+
+    /// Hands a node's output to each of its readers.
+    pub fn emit(&mut self, node: NodeId, rows: RecordBatch) -> Result<()> {
+        self.check()?;
+        if rows.num_rows() == 0 {
+            return Ok(());
+        }
+        self.local.tally.nodes[node].rows += rows.num_rows() as u64;
+        for reader in &self.scene.graph.readers[node] {
+            match *reader {
+                Reader::Sink(target) => self.deliver(target, rows.clone())?,
+                Reader::Node(next, input) => {
+                    let caller = self.charge(next);
+                    self.accept(next, input, rows.clone())?;
+                    self.charge(caller);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn accept(&mut self, id: NodeId, input: usize, rows: RecordBatch) -> Result<()> {
+        let graph = self.scene.graph;
+        let node = &graph.plan.nodes[id];
+        if let Some(blueprint) = &graph.blueprints[id] {
+            return self.route(id, input, &blueprint.inputs[input], rows);
+        }
+        match &node.op {
+            Op::Project(columns) => {
+                let (_, columns, count) = self.evaluate(id, columns, rows)?;
+                self.emit(id, batch(&node.schema, columns, count)?)
+            }
+            Op::Filter(condition) => {
+                let passed = self.test(id, condition, &rows)?;
+                self.emit(id, filter_record_batch(&rows, &passed)?)
+            }
+            Op::Unnest { outer, position } => {
+                unnest(&rows, (*outer, *position), &node.schema, &mut |rows| self.emit(id, rows))
+            }
+            Op::Union => self.emit(id, batch(&node.schema, rows.columns().to_vec(), rows.num_rows())?),
+            Op::Watermark { column, spec } => self.note_times(id, *column, spec, rows),
+            Op::Map { call, keep } => self.map(id, call, keep, rows),
+            Op::Lookup(_) => match &self.scene.lookups[id] {
+                Some(lookup) if input == 0 => lookup.probe(&rows, &mut At { task: self, node: id }),
+                _ => self.hold(id, Parcel::Whole { node: id, input, rows }),
+            },
+            _ => Err(Error::bug(format!("node {id} takes no input"))),
+        }
+    }
+
+    fn hold(&mut self, node: NodeId, parcel: Parcel) -> Result<()> {
+        let bytes = parcel.bytes();
+        self.parcels.push(parcel);
+        self.within_memory(node, self.scene.held.fetch_add(bytes, Relaxed) + bytes)
+    }
+
+    pub fn within_memory(&self, node: NodeId, bytes: u64) -> Result<()> {
+        let limit = self.scene.host.runtime.query_memory;
+        if bytes <= limit {
+            return Ok(());
+        }
+        Err(Error::data(format!(
+            "`{}` needs more than the {} MiB that a query may hold at once; read less in each batch \
+             (`maxBytesPerTrigger`), use smaller tables, or raise `--query-memory`",
+            self.step(node),
+            limit >> 20
+        )))
+    }
+
+    fn route(&mut self, node: NodeId, input: usize, routing: &Routing, mut rows: RecordBatch) -> Result<()> {
+        let watermark = self.scene.graph.watermark_at(node, self.scene.instants.watermarks.late);
+        if let Some((column, watermark)) = routing.late.zip(watermark) {
+            let late = compare(&rows, column, watermark, cmp::lt_eq)?;
+            self.local.tally.nodes[node].late_rows += late.true_count() as u64;
+            let error = || format!("its time is not after the watermark, {}", time::iso(watermark));
+            rows = self.reject(node, Reason::Late, error, rows, &late)?;
+        }
+        let rows = Routed::new(rows, &routing.keys)?.into();
+        self.hold(node, Parcel::Keyed { node, input, rows })
+    }
+
+    fn note_times(
+        &mut self,
+        node: NodeId,
+        column: usize,
+        spec: &WatermarkSpec,
+        mut rows: RecordBatch,
+    ) -> Result<()> {
+        if let Some(ahead) = spec.max_ahead {
+            let latest = self.scene.instants.time.saturating_add(ahead.micros());
+            let future = compare(&rows, column, latest, cmp::gt)?;
+            let error = || {
+                format!("its `{}` is after {}, further ahead than `maxAhead`", spec.column, time::iso(latest))
+            };
+            if future.true_count() > 0 {
+                self.local.tally.future_rows += future.true_count() as u64;
+                self.scene
+                    .host
+                    .log
+                    .warn_once(self.step(node), "future", || format!("a row was rejected: {}", error()));
+            }
+            rows = self.reject(node, Reason::Future, error, rows, &future)?;
+        }
+        let seen = &mut self.local.tally.nodes[node].event_times;
+        let times = event_times(rows.column(column))?;
+        *seen =
+            seen.iter().copied().chain(times.iter().flatten().map(EventTimes::of)).reduce(EventTimes::merge);
+        self.emit(node, rows)
+    }
+
+    /// Removes the chosen rows, which become dead letters if the query has those.
+    fn reject(
+        &mut self,
+        node: NodeId,
+        reason: Reason,
+        error: impl Fn() -> String,
+        rows: RecordBatch,
+        chosen: &BooleanArray,
+    ) -> Result<RecordBatch> {
+        if chosen.true_count() == 0 {
+            return Ok(rows);
+        }
+        if self.scene.host.dead_letters.is_some() {
+            let (step, error) = (self.step(node), error());
+            chosen
+                .values()
+                .set_indices()
+                .try_for_each(|row| self.letter(step, reason, &error, Some((&rows, row))))?;
+        }
+        Ok(filter_record_batch(&rows, &not(chosen)?)?)
+    }
+
+    /// A function's failure without a sink for dead letters fails the query.
+    pub fn letter(
+        &mut self,
+        step: &str,
+        reason: Reason,
+        error: &str,
+        row: Option<(&RecordBatch, usize)>,
+    ) -> Result<()> {
+        if self.scene.host.dead_letters.is_none() {
+            return Err(Error::guest(error).context(step));
+        }
+        let row = row.map(|(rows, row)| wasmill_text::json::row_text(rows, row, self.scene.graph.zone));
+        let error = self.scene.host.log.secrets.hide(error);
+        self.post(DeadLetter { step: step.into(), reason, error, row, raw: None, origin: None })
+    }
+
+    fn post(&mut self, letter: DeadLetter) -> Result<()> {
+        let is_large =
+            letter.raw.as_ref().map_or(0, Vec::len) + letter.row.as_ref().map_or(0, String::len) > 1 << 16;
+        self.letters.push(letter);
+        if is_large || self.letters.len() >= 1024 { self.send_letters() } else { Ok(()) }
+    }
+
+    fn send_letters(&mut self) -> Result<()> {
+        let Some(target) = self.scene.host.dead_letters.filter(|_| !self.letters.is_empty()) else {
+            return Ok(());
+        };
+        let Instants { batch_id, time, .. } = self.scene.instants;
+        let letters = DeadLetter::to_batch(&std::mem::take(&mut self.letters), time, batch_id)?;
+        self.deliver(target, letters)
+    }
+
+    fn deliver(&mut self, target: usize, rows: RecordBatch) -> Result<()> {
+        self.local.tally.sinks[target].add(&rows);
+        match &self.scene.targets[target] {
+            Target::Sink(sink) if sink.ordered() => self.hold(self.clock.0, Parcel::Ordered { target, rows }),
+            Target::Sink(_) => self.local.write(self.scene.targets, self.scene.instants, target, rows),
+            Target::Function(sink) => self.for_each(target, sink, rows),
+        }
+    }
+}
+
+type Comparison =
+    fn(&dyn arrow::array::Datum, &dyn arrow::array::Datum) -> Result<BooleanArray, arrow::error::ArrowError>;
+
+/// Compares an event-time column with an instant. A row without a time gives false.
+fn compare(
+    rows: &RecordBatch,
+    column: usize,
+    instant: time::Micros,
+    comparison: Comparison,
+) -> Result<BooleanArray> {
+    let result = comparison(
+        &event_times(rows.column(column))?,
+        &arrow::array::TimestampMicrosecondArray::new_scalar(instant),
+    )?;
+    Ok(if arrow::array::Array::nulls(&result).is_some() { prep_null_mask_filter(&result) } else { result })
+}
+
+impl Parcel {
+    pub fn bytes(&self) -> u64 {
+        match self {
+            Self::Keyed { rows, .. } => rows.bytes(),
+            Self::Whole { rows, .. } | Self::Ordered { rows, .. } => wasmill_operators::bytes_of(rows),
+        }
+    }
+}
+
+impl Local {
+    pub fn write(
+        &mut self,
+        targets: &[Target],
+        instants: Instants,
+        target: usize,
+        rows: RecordBatch,
+    ) -> Result<()> {
+        if let (None, Target::Sink(sink)) = (&self.writers[target], &targets[target]) {
+            self.writers[target] = Some(Writer::Sink(sink.writer(instants.batch(), self.partition)?));
+        }
+        match &mut self.writers[target] {
+            Some(Writer::Sink(writer)) => writer.write(rows),
+            _ => Err(Error::bug("rows for a sink without a writer")),
+        }
+    }
+
+    /// Ends the batch for every target that this worker wrote to. With `error`, nothing is staged.
+    pub fn close_writers(&mut self, instants: Instants, error: Option<&str>) -> Result<Vec<(usize, Value)>> {
+        let first_target = self.runners.len() - self.writers.len();
+        let mut reports = Vec::new();
+        for (target, writer) in self.writers.iter_mut().enumerate() {
+            match (writer.take(), &mut self.runners[first_target + target]) {
+                (Some(Writer::Sink(writer)), _) if error.is_none() => {
+                    reports.push((target, writer.finish()?))
+                }
+                (Some(Writer::Function(_)), Some(runner)) => {
+                    runner.close_partition(instants.moment(None), error)?
+                }
+                _ => {}
+            }
+        }
+        Ok(reports)
+    }
+}
+
+/// A task, as seen by the node that it is working for.
+pub(super) struct At<'t, 'a> {
+    pub task: &'t mut Task<'a>,
+    pub node: NodeId,
+}
+
+impl Output for At<'_, '_> {
+    fn rows(&mut self, rows: RecordBatch) -> Result<()> {
+        self.task.emit(self.node, rows)
+    }
+
+    fn test(&mut self, condition: &Expr, rows: &RecordBatch) -> Result<BooleanArray> {
+        self.task.test(self.node, condition, rows)
+    }
+
+    fn failed(&mut self, rows: &RecordBatch, error: &str) -> Result<()> {
+        let step = self.task.step(self.node);
+        match rows.num_rows() {
+            0 => self.task.letter(step, Reason::Function, error, None),
+            count => (0..count)
+                .try_for_each(|row| self.task.letter(step, Reason::Function, error, Some((rows, row)))),
+        }
+    }
+}
+
+impl SplitOutput for At<'_, '_> {
+    fn rows(&mut self, rows: RecordBatch) -> Result<()> {
+        self.task.emit(self.node, rows)
+    }
+
+    fn malformed(&mut self, record: Malformed) -> Result<()> {
+        let (task, Malformed { cause, error, raw, origin }) = (&mut *self.task, record);
+        let (step, host) = (task.step(self.node), task.scene.host);
+        task.local.tally.nodes[self.node].malformed_rows += 1;
+        host.log.warn_once(step, &cause, || format!("{origin}: {error}"));
+        // A static table is read again at every start, which would repeat its letters.
+        if host.dead_letters.is_none() || !task.scene.graph.plan.nodes[self.node].streaming {
+            return Ok(());
+        }
+        let origin = Some(host.log.secrets.hide(&origin));
+        task.post(DeadLetter {
+            step: step.into(),
+            reason: Reason::Malformed,
+            error,
+            row: None,
+            raw: Some(raw),
+            origin,
+        })
+    }
+}
