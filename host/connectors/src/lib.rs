@@ -22,7 +22,7 @@ use arrow::{
 };
 pub use context::{BuildContext, Durable, RunContext};
 use format::Kind;
-pub use sink::{Batch, Sink, SinkWriter};
+pub use sink::{Batch, Publisher, Sink, SinkWriter};
 pub use source::{Malformed, Range, Scan, Source, Split, SplitOutput, Table};
 use wasmill_model::{
     Error, Result,

@@ -19,6 +19,8 @@ pub struct Batch {
     pub time: Micros,
 }
 
+pub type Publisher = Box<dyn FnOnce() -> Result<()> + Send>;
+
 pub trait Sink: Send + Sync {
     fn description(&self) -> String;
 
@@ -46,6 +48,12 @@ pub trait Sink: Send + Sync {
         Ok(())
     }
 
+    /// The same work as `publish`, for a sink where it is slow enough to be worth another thread.
+    /// The next batch's writers may run meanwhile, but nothing else is called until it has ended.
+    fn publisher(&mut self, _batch_id: u64, _sealed: &Durable) -> Option<Publisher> {
+        None
+    }
+
     /// Removes what earlier attempts staged and never committed. Called once, after this run's
     /// first `publish`. It must spare the files of a later [`RunContext::epoch`], and those that its state still lists.
     fn sweep(&mut self) -> Result<()> {
@@ -60,6 +68,12 @@ pub trait Sink: Send + Sync {
 
 pub trait SinkWriter: Send {
     fn write(&mut self, rows: RecordBatch) -> Result<()>;
+
+    /// In real-time mode a writer lives through many steps, and this ends each. A sink that gives
+    /// no exactly-once promise sends what it has.
+    fn end_step(&mut self) -> Result<()> {
+        Ok(())
+    }
 
     /// Makes the staged rows durable and reports them.
     fn finish(self: Box<Self>) -> Result<Value>;

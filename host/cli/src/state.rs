@@ -1,0 +1,47 @@
+//! `wasmill state`.
+
+use std::{path::PathBuf, process::ExitCode, sync::Arc};
+
+use wasmill_engine::{Runtime, batch_sql, state_tables};
+use wasmill_model::{Result, Zone, types};
+use wasmill_storage::LocalStore;
+
+use crate::live::say;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The query's checkpoint folder. The query may be running
+    checkpoint: PathBuf,
+    /// A read-only query over the state's tables; without it they are listed
+    #[arg(long)]
+    sql: Option<String>,
+    /// A retained batch [default: the newest]
+    #[arg(long, value_name = "N")]
+    batch: Option<u64>,
+    /// Print JSON lines instead of a table
+    #[arg(long)]
+    json: bool,
+    /// The most rows to print
+    #[arg(long, value_name = "N", default_value_t = 10_000)]
+    limit: usize,
+    #[arg(long, value_name = "ZONE", default_value = "UTC")]
+    time_zone: Zone,
+}
+
+pub fn run(args: Args, runtime: Arc<Runtime>) -> Result<ExitCode> {
+    let (batch, tables) = state_tables(&runtime, Arc::new(LocalStore), &args.checkpoint, args.batch)?;
+    let Some(sql) = args.sql else {
+        say(format_args!("batch {batch} has {} state table{}", tables.len(), if tables.len() == 1 { "" } else { "s" }));
+        let lines = tables.iter().map(|(name, table)| format!("{}: {}\n", types::quote(name), types::ddl(table.schema().fields())));
+        return crate::print(lines.collect::<String>());
+    };
+    let answer = batch_sql(&runtime, &sql, &tables, args.time_zone, args.limit, Arc::default())?;
+    if answer.truncated {
+        say(format_args!("warning: these are the first {} rows; raise `--limit` for more", args.limit));
+    }
+    let rows = &answer.rows;
+    crate::print(match args.json {
+        true => (0..rows.num_rows()).map(|row| wasmill_text::json::row_text(rows, row, args.time_zone) + "\n").collect(),
+        false => wasmill_connectors::show(rows, args.time_zone),
+    })
+}
