@@ -143,7 +143,7 @@ pub(crate) fn read(
     store: &dyn Store,
     path: &Path,
     size: u64,
-    visit: &mut dyn FnMut(usize, u32, &[u8]) -> Result<()>,
+    mut visit: impl FnMut(usize, u32, &[u8]) -> Result<()>,
 ) -> Result<()> {
     if store.stat(path)?.is_none() {
         return Err(damaged(path, "it is missing"));

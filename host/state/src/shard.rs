@@ -157,7 +157,7 @@ impl Shard {
                 store,
                 &folder.join(&file.name),
                 file.size,
-                &mut |group, number, mut changes| {
+                |group, number, mut changes| {
                     if !self.groups.contains(&group) || !stored.needs(file, group) {
                         return Ok(());
                     }

@@ -1,0 +1,10 @@
+//! The integration tests share one binary, so that the engine is linked once.
+
+mod support;
+
+mod changes;
+mod cli;
+mod crashes;
+mod fencing;
+mod properties;
+mod watermarks;
