@@ -58,7 +58,7 @@ steps: [{{name: t, withWatermark: {{column: ts, delay: {DELAY} seconds}}}}, {{sq
 /// As JSON rows, without their NULLs.
 fn select(database: &rusqlite::Connection, sql: &str) -> Vec<Value> {
     let mut statement = database.prepare(sql).unwrap();
-    let names: Vec<String> = statement.column_names().into_iter().map(Into::into).collect();
+    let names: Vec<String> = statement.column_names().map(Into::into).collect();
     let rows = statement.query_map([], |row| {
         let cell = |name: &String| Some((name.clone(), row.get_unwrap::<_, Option<i64>>(name.as_str())?));
         Ok(names.iter().filter_map(cell).collect())

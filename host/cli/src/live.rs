@@ -13,10 +13,15 @@ use tracing::Level;
 use wasmill_engine::{Observer, Outcome};
 use wasmill_model::{Error, QuerySpec, Result, progress::Progress, query::Trigger};
 
-/// Writes to standard error. Rows and logs are users' text, so they cannot drive the terminal.
+/// Spells out control characters, so that users' rows and logs cannot drive the terminal.
+pub fn plain(text: &str) -> String {
+    let is_unsafe = |c: char| c.is_control() && !matches!(c, '\n' | '\t');
+    text.chars().map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.into() }).collect()
+}
+
+/// Writes a line to standard error.
 pub fn say(message: impl Display) {
-    let plain = |c: char| if c.is_control() && !matches!(c, '\n' | '\t') { c.escape_default().to_string() } else { c.to_string() };
-    let _ = writeln!(std::io::stderr(), "{}", message.to_string().chars().map(plain).collect::<String>());
+    let _ = writeln!(std::io::stderr(), "{}", plain(&message.to_string()));
 }
 
 pub struct Live {

@@ -34,6 +34,8 @@ enum Command {
     Check(query_file::Args),
     /// List a checkpoint's state, or run SQL over it
     State(state::Args),
+    #[command(flatten)]
+    Toolkit(wasmill_toolkit::Command),
 }
 
 fn execute(Cli { command, limits }: Cli) -> Result<ExitCode> {
@@ -41,6 +43,7 @@ fn execute(Cli { command, limits }: Cli) -> Result<ExitCode> {
         Command::Run(args) => run::run(args, limits.runtime()?),
         Command::Check(args) => check::run(args, limits.runtime()?),
         Command::State(args) => state::run(args, limits.runtime()?),
+        Command::Toolkit(command) => command.run(&|| limits.sandbox()),
     }
 }
 

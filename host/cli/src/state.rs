@@ -2,11 +2,12 @@
 
 use std::{path::PathBuf, process::ExitCode, sync::Arc};
 
+use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use wasmill_engine::{Runtime, batch_sql, state_tables};
 use wasmill_model::{Result, Zone, types};
 use wasmill_storage::LocalStore;
 
-use crate::live::say;
+use crate::live::{plain, say};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,6 +43,18 @@ pub fn run(args: Args, runtime: Arc<Runtime>) -> Result<ExitCode> {
     let rows = &answer.rows;
     crate::print(match args.json {
         true => (0..rows.num_rows()).map(|row| wasmill_text::json::row_text(rows, row, args.time_zone) + "\n").collect(),
-        false => wasmill_connectors::show(rows, args.time_zone),
+        false => table(rows, args.time_zone)?,
     })
+}
+
+fn table(rows: &RecordBatch, zone: Zone) -> Result<String> {
+    let text = |column: &ArrayRef| {
+        let (nulls, formatter) = (column.logical_nulls(), wasmill_text::display::Formatter::new(column, zone));
+        let is_null = |row: usize| nulls.as_ref().is_some_and(|nulls| nulls.is_null(row));
+        let cells = (0..column.len()).map(|row| if is_null(row) { "NULL".into() } else { plain(&formatter.text(row)) });
+        Arc::new(StringArray::from_iter_values(cells)) as ArrayRef
+    };
+    let names = rows.schema_ref().fields().iter().map(|field| field.name());
+    let cells = RecordBatch::try_from_iter(names.zip(rows.columns().iter().map(text)))?;
+    Ok(format!("{}\n", arrow::util::pretty::pretty_format_batches(&[cells])?))
 }
