@@ -128,7 +128,7 @@ impl Observer for Lines {
 }
 
 fn dataflow(graph: Arc<Graph>, host: Host, collectors: &[Collector], parallelism: usize) -> Result<Dataflow> {
-    let targets = collectors.iter().map(|collector| Target::Sink(Box::new(collector.clone()))).collect();
+    let targets = collectors.iter().map(|collector| Target::sink(Box::new(collector.clone()))).collect();
     Dataflow::new(graph, host, targets, parallelism, &Manifest::default())
 }
 
@@ -227,7 +227,7 @@ impl Query {
             1,
         )?;
         dataflow.step(first, splits, None)?;
-        dataflow.stage(None)?;
+        dataflow.freeze(None)?;
         if graph.follows_watermark() {
             let complete = graph
                 .plan

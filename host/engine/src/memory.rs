@@ -40,10 +40,10 @@ impl MemoryTables {
         Ok(Box::new(MemorySink {
             tables: self.clone(),
             name: name.into(),
-            staged: Arc::new(empty.clone().into()),
+            finished: Arc::default(),
             empty,
             replaces,
-            sealed: false,
+            sealed: None,
         }))
     }
 }
@@ -116,10 +116,11 @@ struct MemorySink {
     tables: Arc<MemoryTables>,
     name: String,
     empty: Held,
-    staged: Arc<Mutex<Held>>,
     replaces: bool,
-    /// False during recovery, whose `publish` has no rows to give.
-    sealed: bool,
+    /// The sealed batch's rows. `None` during recovery, whose `publish` has none to give.
+    sealed: Option<Held>,
+    /// Left by the batch's one writer when it finishes.
+    finished: Arc<Mutex<Option<Held>>>,
 }
 
 impl Sink for MemorySink {
@@ -141,17 +142,17 @@ impl Sink for MemorySink {
     }
 
     fn writer(&self, _: Batch, _: usize) -> Result<Box<dyn SinkWriter>> {
-        Ok(Box::new(Stager(self.staged.clone())))
+        Ok(Box::new(Stager { rows: self.empty.clone(), finished: self.finished.clone() }))
     }
 
     fn seal(&mut self, _: Batch, _: Vec<Value>, _: bool) -> Result<Durable> {
-        self.sealed = true;
+        self.sealed = self.finished.lock().take().or(Some(self.empty.clone()));
         Ok(Durable::default())
     }
 
     fn publish(&mut self, _: u64, _: &Durable) -> Result<()> {
-        let staged = std::mem::replace(&mut *self.staged.lock(), self.empty.clone());
-        match self.tables.0.lock().get_mut(&self.name).filter(|_| self.sealed) {
+        let Some(staged) = self.sealed.take() else { return Ok(()) };
+        match self.tables.0.lock().get_mut(&self.name) {
             Some(held) if self.replaces => *held = staged,
             Some(held) => staged.batches.into_iter().for_each(|batch| held.push(batch)),
             None => {}
@@ -160,15 +161,19 @@ impl Sink for MemorySink {
     }
 }
 
-struct Stager(Arc<Mutex<Held>>);
+struct Stager {
+    rows: Held,
+    finished: Arc<Mutex<Option<Held>>>,
+}
 
 impl SinkWriter for Stager {
     fn write(&mut self, rows: RecordBatch) -> Result<()> {
-        self.0.lock().push(rows);
+        self.rows.push(rows);
         Ok(())
     }
 
     fn finish(self: Box<Self>) -> Result<Value> {
+        *self.finished.lock() = Some(self.rows);
         Ok(Value::Null)
     }
 }

@@ -65,6 +65,17 @@ fn blame(field: String) -> impl FnOnce(Error) -> Error {
     }
 }
 
+fn check_real_time(spec: &QuerySpec) -> Result<()> {
+    const WAY_OUT: &str = "leave `trigger` out to run a batch as soon as there is data";
+    if let Some((name, _)) = spec.sinks.iter().find(|(_, sink)| sink.output_mode == OutputMode::Complete) {
+        refuse!("real-time mode would write the whole result to `{name}` for every row; use `outputMode: update`, or {WAY_OUT}");
+    }
+    match spec.sources.iter().find(|(_, source)| source.options.get("path").is_some()) {
+        Some((name, _)) => refuse!("source `{name}` reads files, which arrive in batches, so real-time mode cannot help; {WAY_OUT}"),
+        None => Ok(()),
+    }
+}
+
 impl Query {
     /// Checks and plans the query. It writes nothing.
     pub fn prepare(spec: &QuerySpec, environment: &Environment) -> Result<Self> {
@@ -73,8 +84,7 @@ impl Query {
             (environment.secrets)(name).inspect(|value| secrets.add(name, value))
         })?;
         if matches!(spec.trigger, Trigger::RealTime(_)) {
-            let refusal = "`realTime` and `continuous` are not supported; leave `trigger` out to run a batch as soon as there is data";
-            return Err(blame("trigger".into())(Error::invalid(refusal)));
+            check_real_time(&spec).map_err(blame("trigger".into()))?;
         }
         let located = spec.checkpoint_location.as_ref().map(|path| environment.storage.locate(path));
         let checkpoint = located
@@ -272,7 +282,7 @@ impl Setting {
         } else {
             wasmill_connectors::sink(spec, schema, &self.context(name, None)?)?
         };
-        Ok(Target::Sink(sink))
+        Ok(Target::sink(sink))
     }
 }
 

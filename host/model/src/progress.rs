@@ -34,6 +34,17 @@ pub struct Progress {
     pub num_dead_letters: u64,
     /// Rows that a watermark's `maxAhead` rejected.
     pub num_future_rows: u64,
+    /// In real-time mode, from a row's arrival at the query to its results' hand-over to the sinks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub latency_ms: Option<Latency>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Latency {
+    pub p50: f64,
+    pub p90: f64,
+    pub p99: f64,
+    pub max: f64,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]

@@ -104,6 +104,10 @@ impl Calls {
     }
 }
 
+pub(crate) fn store(table: &mut Table, mode: OutputMode, key: &[u8], value: &[u8], expiry: Micros) -> Result<()> {
+    if mode == OutputMode::Update { table.put_and_note(key, value, expiry) } else { table.put(key, value, expiry) }
+}
+
 /// Visits the groups that the output mode emits, and drops those that the watermark has closed.
 pub(crate) fn drain(
     table: &mut Table,
@@ -115,7 +119,7 @@ pub(crate) fn drain(
     match mode {
         OutputMode::Complete => table.for_each(emit),
         OutputMode::Update => {
-            table.for_each_changed(emit).and_then(|()| table.expire(watermark, &mut |_| Ok(())))
+            table.take_noted(emit).and_then(|()| table.expire(watermark, &mut |_| Ok(())))
         }
         OutputMode::Append => table.expire(watermark, emit),
     }
@@ -146,7 +150,7 @@ impl Operator for Aggregator {
         for (number, (group, row)) in distinct.firsts.into_iter().enumerate() {
             value.clear();
             states.write(number, &mut value);
-            state.group(group)[0].put(chunk.keys.get(row), &value, expiries.of(row))?;
+            store(&mut state.group(group)[0], self.mode, chunk.keys.get(row), &value, expiries.of(row))?;
         }
         Ok(())
     }
@@ -186,6 +190,6 @@ impl Aggregator {
                 self.calls.fold((&nothing, &[]), None, 1)?.write(0, &mut value);
             }
         }
-        table.put(&[], &value, NEVER)
+        store(table, self.mode, &[], &value, NEVER)
     }
 }

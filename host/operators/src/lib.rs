@@ -43,7 +43,7 @@ pub struct Blueprint {
     pub fingerprint: String,
     pub inputs: Vec<Routing>,
     pub tables: Vec<Layout>,
-    /// It calls [`wasmill_state::Table::for_each_changed`].
+    /// It calls [`wasmill_state::Table::take_noted`].
     pub reads_changes: bool,
     /// It keeps all that it is pushed until it is finished, which counts against the query's memory.
     pub holds_input: bool,

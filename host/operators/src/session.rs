@@ -16,7 +16,7 @@ use wasmill_state::{
     codec::{Decoder, read_i64, write_i64},
 };
 
-use crate::{Blueprint, Chunk, OUTPUT_ROWS, Operator, Routing, Step, aggregate::Calls, layout, take};
+use crate::{Blueprint, Chunk, OUTPUT_ROWS, Operator, Routing, Step, aggregate::{Calls, drain, store}, layout, take};
 
 pub(crate) fn blueprint(aggregation: &Aggregation, node: &Node) -> Blueprint {
     let calls = Calls::new(aggregation, node);
@@ -127,7 +127,8 @@ impl Operator for Sessions {
             write_i64(session.end, &mut value);
             states.write(number, &mut value);
             let key = stored_key(&mut key, chunk.keys.get(session.row), session.start);
-            state.group(session.group)[0].put(key, &value, if self.closes { session.end } else { NEVER })?;
+            let expiry = if self.closes { session.end } else { NEVER };
+            store(&mut state.group(session.group)[0], self.mode, key, &value, expiry)?;
         }
         Ok(())
     }
@@ -144,7 +145,7 @@ impl Operator for Sessions {
             if keys.len() == OUTPUT_ROWS { step.output.rows(self.output(&mut decoders)?) } else { Ok(()) }
         };
         for table in state.each(0) {
-            crate::aggregate::drain(table, self.mode, step.watermark, &mut emit)?;
+            drain(table, self.mode, step.watermark, &mut emit)?;
         }
         if decoders[0].is_empty() { Ok(()) } else { step.output.rows(self.output(&mut decoders)?) }
     }

@@ -38,6 +38,8 @@ const DEAD: u8 = 1;
 pub(crate) const DIRTY: u8 = 2;
 /// In no changelog file, so its removal need not be logged.
 pub(crate) const FRESH: u8 = 4;
+/// To be visited at the end of the step.
+const NOTED: u8 = 8;
 
 /// The time index has a bucket for about each second.
 const BUCKET_BITS: u32 = 20;
@@ -131,6 +133,7 @@ pub(crate) struct Memory {
     times: BTreeMap<i64, Bucket>,
     timed: usize,
     dirty: Vec<Slot>,
+    noted: Vec<Slot>,
     dead_bytes: usize,
     key_bytes: usize,
     payload_bytes: usize,
@@ -209,6 +212,9 @@ impl Memory {
         if flags & DIRTY != 0 {
             self.dirty.push(slot);
         }
+        if flags & NOTED != 0 {
+            self.noted.push(slot);
+        }
         self.key_bytes += entry.key.len();
         self.payload_bytes += entry.key.len() + entry.value.len();
         Ok(slot)
@@ -228,12 +234,12 @@ impl Memory {
     }
 
     /// Gives the slot's key a new value and expiry.
-    pub fn update(&mut self, slot: Slot, entry: Entry) -> Result<()> {
+    pub fn update(&mut self, slot: Slot, entry: Entry) -> Result<Slot> {
         let flags = self.flags(slot);
         if entry.value.len() > self.arena.number(slot, ROOM) {
             self.unlink(slot);
             // A value that has grown will grow again.
-            return self.place(entry, entry.value.len() / 2, flags | DIRTY).map(drop);
+            return self.place(entry, entry.value.len() / 2, flags | DIRTY);
         }
         let old = self.arena.entry(slot);
         self.payload_bytes = self.payload_bytes + entry.value.len() - old.value.len();
@@ -246,7 +252,20 @@ impl Memory {
         if flags & DIRTY == 0 {
             self.dirty.push(slot);
         }
-        Ok(())
+        Ok(slot)
+    }
+
+    pub fn note(&mut self, slot: Slot) {
+        if self.flags(slot) & NOTED == 0 {
+            self.arena.at_mut(slot)[FLAGS] |= NOTED;
+            self.noted.push(slot);
+        }
+    }
+
+    pub fn take_noted(&mut self) -> impl Iterator<Item = Entry<'_>> {
+        let noted = std::mem::take(&mut self.noted);
+        noted.iter().for_each(|slot| self.arena.at_mut(*slot)[FLAGS] &= !NOTED);
+        noted.into_iter().filter(|slot| self.arena.is_live(*slot)).map(|slot| self.entry(slot))
     }
 
     /// The entry stays readable through its slot.
@@ -327,7 +346,7 @@ impl Memory {
 
     pub fn mark_clean(&mut self) -> Result<()> {
         for slot in std::mem::take(&mut self.dirty) {
-            self.arena.at_mut(slot)[FLAGS] &= DEAD;
+            self.arena.at_mut(slot)[FLAGS] &= !(DIRTY | FRESH);
         }
         self.tidy()
     }

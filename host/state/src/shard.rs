@@ -30,7 +30,7 @@ pub struct OperatorState {
     groups: Range<usize>,
     numbers: Vec<u32>,
     tables: Vec<Table>,
-    /// The operator reads its changed entries at the end of a batch, so they cannot be logged sooner.
+    /// The operator reads its noted entries at the end of a step, so they cannot spill sooner.
     pub reads_changes: bool,
 }
 

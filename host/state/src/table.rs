@@ -59,11 +59,19 @@ impl Table {
 
     /// `expiry` is on whatever clock the operator later passes to [`expire`](Self::expire), or [`NEVER`].
     pub fn put(&mut self, key: &[u8], value: &[u8], expiry: Micros) -> Result<()> {
-        let entry = Entry { key, value, expiry };
+        self.store(Entry { key, value, expiry }).map(drop)
+    }
+
+    /// Also remembers the entry for [`take_noted`](Self::take_noted).
+    pub fn put_and_note(&mut self, key: &[u8], value: &[u8], expiry: Micros) -> Result<()> {
+        self.store(Entry { key, value, expiry }).map(|slot| self.memory.note(slot))
+    }
+
+    fn store(&mut self, entry: Entry) -> Result<Slot> {
         self.updates += 1;
-        match self.find(key)? {
+        match self.find(entry.key)? {
             Some(slot) => self.memory.update(slot, entry),
-            None => self.memory.insert(entry, DIRTY | FRESH).map(drop),
+            None => self.memory.insert(entry, DIRTY | FRESH),
         }
     }
 
@@ -159,9 +167,9 @@ impl Table {
         spilled.try_for_each(|spilled| visit(spilled?.entry()?))
     }
 
-    /// Visits the entries that were put since the last changelog file.
-    pub fn for_each_changed(&self, visit: Visit) -> Result<()> {
-        self.memory.changed().try_for_each(visit)
+    /// Visits, once each, the entries that were noted since the last call.
+    pub fn take_noted(&mut self, visit: Visit) -> Result<()> {
+        self.memory.take_noted().try_for_each(visit)
     }
 
     pub(crate) fn has_changes(&self) -> bool {

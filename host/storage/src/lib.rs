@@ -3,6 +3,7 @@
 //! Everything that a query reads or writes goes through a [`Store`], so that a test can fail any
 //! one write. [`Storage`] turns the paths in a query file into paths of that store.
 
+mod deferred;
 pub mod envelope;
 mod grants;
 mod local;
@@ -14,6 +15,7 @@ use std::{
 };
 
 use bytes::Bytes;
+pub use deferred::DeferredStore;
 pub use grants::{Grants, Storage};
 pub use local::LocalStore;
 use wasmill_model::{Result, time::Micros};

@@ -17,6 +17,8 @@ pub(crate) struct Planned {
     pub watermarks: BatchWatermarks,
     /// For each source that has input.
     pub inputs: IndexMap<String, PlannedInput>,
+    /// Real-time mode began here. It logs no input, so this batch cannot be repeated.
+    pub open: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -49,6 +51,8 @@ pub(crate) struct Commit {
     pub sinks: IndexMap<String, SinkState>,
     pub operators: IndexMap<String, OperatorIdentity>,
     pub state: Manifest,
+    /// Real-time mode went on after this commit.
+    pub open: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

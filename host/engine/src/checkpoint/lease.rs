@@ -68,6 +68,25 @@ impl Lease {
         )))
     }
 
+    /// The head, once any real-time run that did not stop cleanly has been closed.
+    ///
+    /// Such a run may have sent rows under the ids of the batch that it was committing and of the
+    /// next, and a rerun would put other rows in them. Sinks that drop repeats by batch id would
+    /// lose those, so both ids are used up by commits that change nothing.
+    pub fn settled_head(&self) -> Result<Head> {
+        loop {
+            let head = self.checkpoint.head()?;
+            if !head.planned.iter().any(|planned| planned.open) && !head.commit.iter().any(|commit| commit.open) {
+                return Ok(head);
+            }
+            let (batch_id, last) = (head.next_batch(), head.commit.unwrap_or_default());
+            let filler = |batch_id, open| Commit { batch_id, writer: self.attempt.clone(), open, ..last.clone() };
+            if matches!(self.commit(&filler(batch_id, true))?, Logged::Ours) {
+                let (Logged::Ours | Logged::Overtaken) = self.commit(&filler(batch_id + 1, false))?;
+            }
+        }
+    }
+
     pub fn plan(&self, planned: &Planned) -> Result<Logged> {
         self.append(OFFSETS, planned.batch_id, planned)
     }

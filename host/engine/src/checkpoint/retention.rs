@@ -41,7 +41,7 @@ impl Retention {
                 checkpoint
                     .names(&folder)?
                     .into_iter()
-                    .filter(|name| !used.contains_key(name))
+                    .filter(|name| !used.contains_key(name) && !name.contains(&lease.attempt))
                     .map(|name| folder.join(name)),
             );
         }

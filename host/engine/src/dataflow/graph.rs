@@ -101,8 +101,7 @@ impl Graph {
 
     /// Whether the static nodes can give other rows in another batch, as with `current_date()`.
     pub fn statics_vary(&self) -> bool {
-        let varies =
-            |expr: &Expr| expr.is_random() || expr.any(&|part| matches!(part, Expr::BatchTime));
+        let varies = |expr: &Expr| expr.is_random() || expr.any(&|part| matches!(part, Expr::BatchTime));
         self.plan.nodes.iter().filter(|node| !node.streaming).any(|node| match &node.op {
             Op::Project(columns) => columns.iter().any(varies),
             Op::Filter(condition) => varies(condition),

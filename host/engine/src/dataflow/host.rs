@@ -89,8 +89,11 @@ impl Runners for Opener<'_> {
     }
 }
 
+/// Steps open its writers, and the committer does all the rest.
+pub(crate) type SharedSink = Arc<Mutex<Box<dyn Sink>>>;
+
 pub(crate) enum Target {
-    Sink(Box<dyn Sink>),
+    Sink { sink: SharedSink, ordered: bool },
     Function(FunctionSink),
 }
 
@@ -130,18 +133,22 @@ impl FunctionSink {
 }
 
 impl Target {
+    pub fn sink(sink: Box<dyn Sink>) -> Self {
+        Self::Sink { ordered: sink.ordered(), sink: Arc::new(sink.into()) }
+    }
+
     pub fn description(&self) -> String {
         match self {
-            Self::Sink(sink) => sink.description(),
+            Self::Sink { sink, .. } => sink.lock().description(),
             Self::Function(FunctionSink { function, .. }) => {
                 format!("{}[{}.{}]", function.signature.kind, function.module, function.signature.name)
             }
         }
     }
 
-    pub fn as_sink(&mut self) -> Option<&mut dyn Sink> {
+    pub fn shared(&self) -> Option<SharedSink> {
         match self {
-            Self::Sink(sink) => Some(&mut **sink),
+            Self::Sink { sink, .. } => Some(sink.clone()),
             Self::Function(_) => None,
         }
     }

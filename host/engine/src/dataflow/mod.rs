@@ -8,6 +8,7 @@
 mod calls;
 mod graph;
 mod host;
+mod staged;
 mod tally;
 mod task;
 mod threads;
@@ -22,8 +23,8 @@ use arrow::{array::RecordBatch, compute::concat_batches};
 pub(crate) use graph::Graph;
 use graph::Reader;
 use host::Opener;
-pub(crate) use host::{FunctionSink, Host, Log, Target};
-use serde_json::Value;
+pub(crate) use host::{FunctionSink, Host, Log, SharedSink, Target};
+pub(crate) use staged::{Frozen, Staged};
 pub(crate) use tally::{EventTimes, Tally};
 use task::{Parcel, Scene, Task};
 pub(crate) use threads::catching;
@@ -64,13 +65,6 @@ pub(crate) type Splits = Vec<(NodeId, Box<dyn Split>)>;
 
 pub(crate) fn scan_of(input: &Input) -> Scan {
     Scan { columns: input.columns.clone(), filters: input.filters.clone() }
-}
-
-/// What the workers staged in a step.
-pub(crate) struct Staged {
-    /// For each target, its writers' reports.
-    pub sinks: Vec<Vec<Value>>,
-    pub state: Vec<ShardReport>,
 }
 
 #[derive(Default)]
@@ -313,28 +307,35 @@ impl Dataflow {
         tally
     }
 
-    /// Closes the sinks' writers and logs the state's changes, or with no destination forgets them.
-    pub fn stage(&mut self, state: Option<(Destination, &Manifest)>) -> Result<Staged> {
+    pub fn latest_event_time(&self, node: NodeId) -> Option<Micros> {
+        self.workers.iter().filter_map(|worker| worker.local.tally.nodes[node].event_times).map(|times| times.max).max()
+    }
+
+    /// The rows read since the tally was last taken.
+    pub fn source_rows(&self) -> u64 {
+        let nodes = self.workers.iter().flat_map(|worker| worker.local.tally.nodes.iter().zip(&self.graph.plan.nodes));
+        nodes.filter(|(_, node)| matches!(node.op, Op::Source(_))).map(|(counts, _)| counts.rows).sum()
+    }
+
+    /// Tells the sinks' writers that a step has ended and the batch has not.
+    pub fn end_step(&mut self) -> Result<()> {
+        self.workers.iter_mut().try_for_each(|worker| worker.local.end_step())
+    }
+
+    /// Ends a batch: takes the sinks' writers, and logs the state's changes or with no destination forgets them.
+    pub fn freeze(&mut self, state: Option<(Destination, &Manifest)>) -> Result<Frozen> {
         let instants = self.instants;
-        let busy = self
-            .workers
-            .iter_mut()
-            .map(|worker| worker.shard.has_changes() || worker.local.writers.iter().any(Option::is_some));
-        let in_parallel = busy.filter(|busy| *busy).count() > 1;
-        let parts = threads::each(&mut self.workers, in_parallel, |worker| {
-            let sinks = worker.local.close_writers(instants, None)?;
+        let changed = self.workers.iter_mut().map(|worker| worker.shard.has_changes()).filter(|changed| *changed).count();
+        let parts = threads::each(&mut self.workers, changed > 1, |worker| {
+            let writers = worker.local.close_writers(instants, None)?;
             let report = match state {
                 Some((to, stored)) => worker.shard.commit(to, stored)?,
                 None => worker.shard.forget_changes().map(|()| ShardReport::default())?,
             };
-            Ok((sinks, report))
+            Ok((writers, report))
         })?;
-        let mut staged = Staged { sinks: vec![Vec::new(); self.targets.len()], state: Vec::new() };
-        for (sinks, state) in parts {
-            sinks.into_iter().for_each(|(target, report)| staged.sinks[target].push(report));
-            staged.state.push(state);
-        }
-        Ok(staged)
+        let (writers, state): (Vec<_>, _) = parts.into_iter().unzip();
+        Ok(Frozen { writers: writers.into_iter().filter(|writers| !writers.is_empty()).collect(), targets: self.targets.len(), state })
     }
 
     /// For each of [`Graph::stateful`]. Updates and removals are those since the last call.

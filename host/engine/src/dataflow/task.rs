@@ -9,7 +9,6 @@ use arrow::{
     array::{BooleanArray, RecordBatch},
     compute::{filter_record_batch, kernels::cmp, not, prep_null_mask_filter},
 };
-use serde_json::Value;
 use wasmill_connectors::{Malformed, SinkWriter, SplitOutput};
 use wasmill_expr::Expr;
 use wasmill_model::{DeadLetter, Error, Reason, Result, query::WatermarkSpec, time};
@@ -17,7 +16,7 @@ use wasmill_operators::{Lookup, Output, Routed, Routing, batch, event_times, unn
 use wasmill_sandbox::Runner;
 use wasmill_sql::{NodeId, Op};
 
-use super::{EventTimes, Graph, Host, Instants, Reader, Tally, Target};
+use super::{EventTimes, Graph, Host, Instants, Reader, Tally, Target, staged::Writers};
 
 /// What every task of a step shares.
 pub(super) struct Scene<'a> {
@@ -272,8 +271,8 @@ impl<'a> Task<'a> {
     fn deliver(&mut self, target: usize, rows: RecordBatch) -> Result<()> {
         self.local.tally.sinks[target].add(&rows);
         match &self.scene.targets[target] {
-            Target::Sink(sink) if sink.ordered() => self.hold(self.clock.0, Parcel::Ordered { target, rows }),
-            Target::Sink(_) => self.local.write(self.scene.targets, self.scene.instants, target, rows),
+            Target::Sink { ordered: true, .. } => self.hold(self.clock.0, Parcel::Ordered { target, rows }),
+            Target::Sink { .. } => self.local.write(self.scene.targets, self.scene.instants, target, rows),
             Target::Function(sink) => self.for_each(target, sink, rows),
         }
     }
@@ -313,8 +312,8 @@ impl Local {
         target: usize,
         rows: RecordBatch,
     ) -> Result<()> {
-        if let (None, Target::Sink(sink)) = (&self.writers[target], &targets[target]) {
-            self.writers[target] = Some(Writer::Sink(sink.writer(instants.batch(), self.partition)?));
+        if let (None, Target::Sink { sink, .. }) = (&self.writers[target], &targets[target]) {
+            self.writers[target] = Some(Writer::Sink(sink.lock().writer(instants.batch(), self.partition)?));
         }
         match &mut self.writers[target] {
             Some(Writer::Sink(writer)) => writer.write(rows),
@@ -322,22 +321,22 @@ impl Local {
         }
     }
 
-    /// Ends the batch for every target that this worker wrote to. With `error`, nothing is staged.
-    pub fn close_writers(&mut self, instants: Instants, error: Option<&str>) -> Result<Vec<(usize, Value)>> {
+    pub fn end_step(&mut self) -> Result<()> {
+        self.writers.iter_mut().try_for_each(|writer| if let Some(Writer::Sink(writer)) = writer { writer.end_step() } else { Ok(()) })
+    }
+
+    /// Ends the batch for the functions that this worker wrote to, and hands over its other writers.
+    pub fn close_writers(&mut self, instants: Instants, error: Option<&str>) -> Result<Writers> {
         let first_target = self.runners.len() - self.writers.len();
-        let mut reports = Vec::new();
+        let mut open = Writers::new();
         for (target, writer) in self.writers.iter_mut().enumerate() {
             match (writer.take(), &mut self.runners[first_target + target]) {
-                (Some(Writer::Sink(writer)), _) if error.is_none() => {
-                    reports.push((target, writer.finish()?))
-                }
-                (Some(Writer::Function(_)), Some(runner)) => {
-                    runner.close_partition(instants.moment(None), error)?
-                }
+                (Some(Writer::Sink(writer)), _) => open.push((target, writer)),
+                (Some(Writer::Function(_)), Some(runner)) => runner.close_partition(instants.moment(None), error)?,
                 _ => {}
             }
         }
-        Ok(reports)
+        Ok(open)
     }
 }
 

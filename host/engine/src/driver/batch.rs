@@ -1,40 +1,134 @@
-//! One batch: log its offsets, step, stage, commit, publish.
+//! The parts of a batch that both modes share: its steps, the draft of its commit, and its end.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use wasmill_connectors::Durable;
-use wasmill_model::{Error, Result};
+use indexmap::IndexMap;
+use wasmill_connectors::Range;
+use wasmill_model::{
+    Error, Result,
+    time::{Micros, floor_to_millis},
+};
 use wasmill_sql::Op;
 use wasmill_state::Destination;
 
-use super::{Driver, report::Stopwatch};
+use super::{CLOCK_TICK, Driver, committer::Committed, latency::Latencies};
 use crate::{
-    checkpoint::{Commit, Logged, OperatorIdentity, Planned, Retention, STATE, SinkState, SourceState},
-    dataflow::{Instants, Splits, Staged, Tally, Target, scan_of},
-    query::all_sinks,
+    checkpoint::{BatchWatermarks, Commit, OperatorIdentity, Planned, PlannedInput, STATE, SourceState},
+    dataflow::{Instants, Splits, Tally, scan_of},
 };
 
-const DEFAULT_BATCHES_TO_RETAIN: u64 = 100;
+pub(super) type Inputs = IndexMap<String, PlannedInput>;
+
+/// A batch from its first step until it has been reported.
+pub(super) struct OpenBatch {
+    pub began: Instant,
+    pub timestamp: Micros,
+    /// The time of its last step.
+    pub time: Micros,
+    /// Each source's last range.
+    pub ranges: IndexMap<String, Range>,
+    pub latencies: Latencies,
+    /// By Spark's names for them.
+    pub phases: IndexMap<&'static str, Duration>,
+    /// The part of `addBatch` that went into making state and sinks' files durable.
+    pub staging: Duration,
+    lap: Instant,
+}
+
+impl OpenBatch {
+    pub fn new(began: Instant, now: Micros) -> Self {
+        let phases = ["latestOffset", "walCommit", "getBatch", "queryPlanning", "addBatch", "commitOffsets"];
+        Self {
+            began,
+            timestamp: now,
+            time: now,
+            ranges: IndexMap::new(),
+            latencies: Latencies::default(),
+            phases: phases.into_iter().map(|phase| (phase, Duration::ZERO)).collect(),
+            staging: Duration::ZERO,
+            lap: began,
+        }
+    }
+
+    /// Charges a phase with the time since the last lap, and returns that time.
+    pub fn lap(&mut self, phase: &'static str, now: Instant) -> Duration {
+        let took = now - std::mem::replace(&mut self.lap, now);
+        self.phases[phase] += took;
+        took
+    }
+
+    /// The time until `now` was spent waiting, in no phase.
+    pub fn resume(&mut self, now: Instant) {
+        self.lap = now;
+    }
+}
+
+/// A batch whose steps are over.
+pub(super) struct ClosedBatch {
+    pub batch: OpenBatch,
+    pub tally: Tally,
+    pub usage: Vec<wasmill_state::Usage>,
+}
 
 impl Driver {
-    /// Returns false if the query must be planned again.
-    pub(super) fn run_batch(
-        &mut self,
-        planned: Planned,
-        is_logged: bool,
-        flush: bool,
-        began: Instant,
-    ) -> Result<bool> {
-        let mut watch = Stopwatch::new(began, self.now());
-        watch.lap("latestOffset");
-        self.observer.batch_began(planned.batch_id);
-        if !is_logged && matches!(self.lease.plan(&planned)?, Logged::Overtaken) {
-            return Ok(false);
+    pub(super) fn new_input(&mut self) -> Result<Inputs> {
+        let mut inputs = Inputs::new();
+        for (name, source) in
+            self.sources.iter_mut().filter(|(name, _)| self.dataflow.graph.source_node(name).is_some())
+        {
+            if let Some(range) = source.next_range()? {
+                inputs.insert(
+                    name.clone(),
+                    PlannedInput { format: self.setting.spec.sources[name].format.clone(), range },
+                );
+            }
         }
-        watch.lap("walCommit");
-        let splits = self.splits(&planned)?;
-        watch.lap("getBatch");
-        watch.lap("queryPlanning");
+        Ok(inputs)
+    }
+
+    pub(super) fn plan(&mut self, now: Micros, inputs: Inputs) -> Planned {
+        self.watermarks.note_activity(now, |source| inputs.contains_key(source));
+        let late = self.watermark;
+        let watermarks = BatchWatermarks { late, current: self.watermarks.propose(now, late).by_clock };
+        Planned {
+            batch_id: self.next_batch,
+            writer: self.lease.attempt.clone(),
+            time: floor_to_millis(now),
+            watermarks,
+            inputs,
+            open: false,
+        }
+    }
+
+    /// Whether the watermark has moved enough for a step without input.
+    pub(super) fn watermark_is_due(&mut self, now: Micros) -> bool {
+        let proposal = self.watermarks.propose(now, self.watermark);
+        let has_ticked = proposal.by_clock - self.watermark >= CLOCK_TICK.as_micros() as Micros;
+        self.dataflow.graph.follows_watermark()
+            && (proposal.by_data > self.watermark
+                || (has_ticked && self.dataflow.earliest_expiry() <= proposal.by_clock))
+    }
+
+    /// Runs the plan over the input, and moves the sources and the watermark past it.
+    pub(super) fn step(
+        &mut self,
+        mut planned: Planned,
+        batch: &mut OpenBatch,
+        may_overflow: bool,
+    ) -> Result<()> {
+        let graph = self.dataflow.graph.clone();
+        // A changed query may no longer read what was logged.
+        planned.inputs.retain(|name, _| graph.source_node(name).is_some());
+        let mut splits = Splits::new();
+        for (id, node) in graph.plan.nodes.iter().enumerate() {
+            if let Op::Source(input) = &node.op
+                && let Some(logged) = planned.inputs.get(&input.name)
+            {
+                let parts = self.sources[&input.name].splits(&logged.range, &scan_of(input))?;
+                splits.extend(parts.into_iter().map(|split| (id, split)));
+            }
+        }
+        batch.lap("getBatch", Instant::now());
 
         let checkpoint = &self.lease.checkpoint;
         let folder = checkpoint.root.join(STATE);
@@ -46,45 +140,32 @@ impl Driver {
         };
         let instants =
             Instants { batch_id: planned.batch_id, time: planned.time, watermarks: planned.watermarks };
-        self.dataflow.step(instants, splits, Some(to))?;
-        let tally = self.dataflow.take_tally();
-        self.check_dead_letters(&tally)?;
-        let staging = Instant::now();
-        let staged = self.dataflow.stage(Some((to, &self.last.state)))?;
-        watch.staging = staging.elapsed();
-        self.watermarks.observe(&tally);
-        let commit = self.seal(&planned, instants, staged, flush)?;
-        watch.lap("addBatch");
-
-        if matches!(self.lease.commit(&commit)?, Logged::Overtaken) {
-            return Ok(false);
-        }
-        self.publish(&planned, &commit)?;
-        watch.lap("commitOffsets");
-
-        let before = std::mem::replace(&mut self.last, commit);
-        self.next_batch += 1;
+        self.dataflow.step(instants, splits, Some(to).filter(|_| may_overflow))?;
+        self.watermarks.observe(|node| self.dataflow.latest_event_time(node));
         self.watermarks.note_activity(self.now(), |source| planned.inputs.contains_key(source));
-        self.report(&before, tally, watch)?;
-        Ok(!self.sources.values().any(|source| source.schema_changed()))
-    }
+        self.watermark = planned.watermarks.current;
+        batch.time = planned.time;
 
-    fn splits(&mut self, planned: &Planned) -> Result<Splits> {
-        let mut splits = Splits::new();
-        for (id, node) in self.dataflow.graph.plan.nodes.iter().enumerate() {
-            if let Op::Source(input) = &node.op
-                && let Some(logged) = planned.inputs.get(&input.name)
-            {
-                let parts = self.sources[&input.name].splits(&logged.range, &scan_of(input))?;
-                splits.extend(parts.into_iter().map(|split| (id, split)));
-            }
+        for (name, source) in &mut self.sources {
+            let range = planned.inputs.swap_remove(name).map(|input| input.range);
+            let durable = source.seal(planned.batch_id, range.as_ref())?;
+            let earlier = || self.positions.get(name).map(|state| state.offset.clone());
+            let offset = range.as_ref().map(|range| range.end.clone()).or_else(earlier).unwrap_or_default();
+            self.positions.insert(
+                name.clone(),
+                SourceState { format: self.setting.spec.sources[name].format.clone(), offset, durable },
+            );
+            batch.ranges.extend(range.map(|range| (name.clone(), range)));
         }
-        Ok(splits)
+        batch.lap("addBatch", Instant::now());
+        Ok(())
     }
 
-    fn check_dead_letters(&self, tally: &Tally) -> Result<()> {
+    /// The steps' counts, unless they made too many dead letters.
+    pub(super) fn judge_steps(&mut self) -> Result<Tally> {
+        let tally = self.dataflow.take_tally();
         let most = self.setting.spec.dead_letters.as_ref().and_then(|letters| letters.max_ratio);
-        let Some((most, letters)) = most.zip(tally.sinks.last()) else { return Ok(()) };
+        let Some((most, letters)) = most.zip(tally.sinks.last()) else { return Ok(tally) };
         let sources = self
             .dataflow
             .graph
@@ -98,7 +179,7 @@ impl Driver {
         // A dropped record is not among the rows read, and a batch of timers alone has no ratio.
         let rows = read.max(malformed);
         if rows == 0 || letters.rows.min(rows) as f64 <= most * rows as f64 {
-            return Ok(());
+            return Ok(tally);
         }
         let example =
             letters.tail.last().map(|rows| wasmill_text::json::row_text(rows, 0, self.dataflow.graph.zone));
@@ -110,82 +191,38 @@ impl Driver {
         )))
     }
 
-    fn seal(&mut self, planned: &Planned, instants: Instants, staged: Staged, flush: bool) -> Result<Commit> {
-        let (spec, batch_id) = (&self.setting.spec, planned.batch_id);
-        let identity = |blueprint: &wasmill_operators::Blueprint| OperatorIdentity {
-            kind: blueprint.name.into(),
-            fingerprint: blueprint.fingerprint.clone(),
-        };
-        let mut commit = Commit {
-            batch_id,
+    /// All of the commit entry but the sinks' part and the new state files. Later steps belong to the next batch.
+    pub(super) fn draft(&mut self, batch: &OpenBatch, open: bool) -> Commit {
+        let operators = self.dataflow.graph.stateful().map(|(_, name, blueprint)| {
+            (
+                name.into(),
+                OperatorIdentity { kind: blueprint.name.into(), fingerprint: blueprint.fingerprint.clone() },
+            )
+        });
+        self.next_batch += 1;
+        Commit {
+            batch_id: self.next_batch - 1,
             writer: self.lease.attempt.clone(),
-            time: planned.time,
-            watermark: planned.watermarks.current,
+            time: batch.time,
+            watermark: self.watermark,
             stream_watermarks: self.watermarks.stored(),
-            sources: self.last.sources.clone(),
-            sinks: Default::default(),
-            operators: self
-                .dataflow
-                .graph
-                .stateful()
-                .map(|(_, name, blueprint)| (name.into(), identity(blueprint)))
-                .collect(),
+            sources: self.positions.clone(),
+            sinks: IndexMap::new(),
+            operators: operators.collect(),
             state: std::mem::take(&mut self.last.state),
-        };
-        commit.state.record(batch_id, staged.state);
-        for (name, source) in &mut self.sources {
-            let range = read_range(&self.dataflow.graph, planned, name);
-            let earlier = || commit.sources.get(name).map(|state| state.offset.clone());
-            let offset = range.map(|range| range.end.clone()).or_else(earlier).unwrap_or_default();
-            let state = SourceState {
-                format: spec.sources[name].format.clone(),
-                offset,
-                durable: source.seal(batch_id, range)?,
-            };
-            commit.sources.insert(name.clone(), state);
-        }
-        for (((name, spec), target), reports) in
-            all_sinks(spec).zip(&mut self.dataflow.targets).zip(staged.sinks)
-        {
-            let mut state = SinkState {
-                format: spec.format.clone(),
-                batch_id,
-                durable: Durable::default(),
-                holds_rows: false,
-            };
-            if let Some(sink) = target.as_sink() {
-                state.durable = sink.seal(instants.batch(), reports, flush)?;
-                state.holds_rows = sink.flush_at().is_some();
-            }
-            commit.sinks.insert(name.into(), state);
-        }
-        Ok(commit)
-    }
-
-    fn publish(&mut self, planned: &Planned, commit: &Commit) -> Result<()> {
-        for (target, state) in self.dataflow.targets.iter_mut().zip(commit.sinks.values()) {
-            target.as_sink().map_or(Ok(()), |sink| sink.publish(commit.batch_id, &state.durable))?;
-        }
-        for (name, source) in &mut self.sources {
-            read_range(&self.dataflow.graph, planned, name)
-                .map_or(Ok(()), |range| source.committed(range))?;
-        }
-        match &mut self.retention {
-            Some(retention) => retention.committed(&self.lease, commit),
-            None => {
-                let keep = self.setting.spec.min_batches_to_retain.unwrap_or(DEFAULT_BATCHES_TO_RETAIN);
-                self.retention = Some(Retention::start(&self.lease, keep)?);
-                self.dataflow.targets.iter_mut().filter_map(Target::as_sink).try_for_each(|sink| sink.sweep())
-            }
+            open,
         }
     }
-}
 
-/// A source's input in this batch. A changed query may no longer read what was logged for it.
-fn read_range<'a>(
-    graph: &crate::dataflow::Graph,
-    planned: &'a Planned,
-    source: &str,
-) -> Option<&'a wasmill_connectors::Range> {
-    graph.source_node(source).and(planned.inputs.get(source)).map(|input| &input.range)
+    /// Returns false if the query must be planned again.
+    pub(super) fn conclude(&mut self, mut closed: ClosedBatch, committed: Option<Committed>) -> Result<bool> {
+        let Some(Committed { commit, sealed_at, flush_at }) = committed else { return Ok(false) };
+        closed.batch.staging = closed.batch.lap("addBatch", sealed_at);
+        closed.batch.ranges.iter().try_for_each(|(name, range)| self.sources[name].committed(range))?;
+        closed.batch.lap("commitOffsets", Instant::now());
+        self.flush_at = flush_at;
+        let before = std::mem::replace(&mut self.last, commit);
+        self.report(&before, closed)?;
+        Ok(!self.sources.values().any(|source| source.schema_changed()))
+    }
 }

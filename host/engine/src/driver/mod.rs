@@ -1,6 +1,14 @@
-//! The loop that decides when a batch runs. `batch` runs one, and `report` tells of it.
+//! Recovers a query from its checkpoint, and then runs it.
+//!
+//! The driver knows two actions. A step runs the plan over a range of input and changes state in
+//! memory. A commit makes the steps since the last one durable. `micro_batch` and `real_time` only
+//! decide when each happens, so every operator works in both and a checkpoint moves between them.
 
 mod batch;
+mod committer;
+mod latency;
+mod micro_batch;
+mod real_time;
 mod report;
 mod watermarks;
 
@@ -9,24 +17,22 @@ use std::{
     time::{Duration, Instant},
 };
 
+use batch::OpenBatch;
+use committer::{Committer, Outlet};
 use indexmap::IndexMap;
 use tracing::Level;
-use wasmill_connectors::{RunContext, Source};
-use wasmill_model::{
-    Error, Result,
-    query::Trigger,
-    signal::Signal,
-    time::{Micros, floor_to_millis},
-};
+use wasmill_connectors::{Durable, RunContext, Source};
+use wasmill_model::{Error, Result, query::Trigger, signal::Signal, time::Micros};
 use watermarks::Watermarks;
 
 use crate::{
     Compatibility, Observer, Query,
-    checkpoint::{BatchWatermarks, Commit, DATA, Lease, Planned, PlannedInput, Retention, STATE},
-    dataflow::{Dataflow, Host, Log, Target},
+    checkpoint::{Commit, DATA, Lease, STATE, SourceState},
+    dataflow::{Dataflow, Host, Log},
     query::{Setting, all_sinks},
 };
 
+const DEFAULT_BATCHES_TO_RETAIN: u64 = 100;
 const IDLE_REPORT: Duration = Duration::from_secs(10);
 /// How often a watermark that follows the clock is looked at.
 const CLOCK_TICK: Duration = Duration::from_millis(250);
@@ -47,17 +53,23 @@ pub(crate) enum Ending {
 struct Driver {
     setting: Setting,
     observer: Arc<dyn Observer>,
-    lease: Lease,
+    lease: Arc<Lease>,
     sources: IndexMap<String, Box<dyn Source>>,
+    /// Where the sources stand after the last step.
+    positions: IndexMap<String, SourceState>,
     dataflow: Dataflow,
     watermarks: Watermarks,
+    /// The one that the last step used.
+    watermark: Micros,
     /// The last commit, with the running query's state tables.
     last: Commit,
     next_batch: u64,
-    /// Starts with this run's first commit.
-    retention: Option<Retention>,
-    /// When the previous batch began.
+    /// When a sink that holds rows back wants them flushed.
+    flush_at: Option<Micros>,
+    /// When the last reported batch began.
     previous: Option<Instant>,
+    /// When the observer was last told of idleness, if no batch has run since.
+    idle_at: Option<Instant>,
 }
 
 pub(crate) fn default_parallelism() -> usize {
@@ -67,16 +79,17 @@ pub(crate) fn default_parallelism() -> usize {
 pub(crate) fn run(query: Query, signal: &Arc<Signal>, observer: &Arc<dyn Observer>) -> Result<Ending> {
     // Before the lease, so that a query that is refused neither writes nor fences off a running one.
     query.compatibility()?.require()?;
-    let Query { setting, graph, mut sources, mut targets } = query;
+    let Query { setting, graph, mut sources, targets } = query;
     let checkpoint = setting.open_checkpoint().ok_or_else(|| Error::bug("no checkpoint"))?;
-    let lease = Lease::take(checkpoint.clone())?;
-    let head = checkpoint.head()?;
+    let lease = Arc::new(Lease::take(checkpoint.clone())?);
+    let head = lease.settled_head()?;
     Compatibility::judge(&setting.spec, &graph, &head)?.require()?;
     let (next_batch, stored) = (head.next_batch(), head.commit.unwrap_or_default());
 
     let (runtime, log) =
         (setting.environment.runtime.clone(), Log::new(observer.clone(), setting.secrets.clone()));
-    let parallelism = setting.spec.parallelism.unwrap_or_else(default_parallelism);
+    let (trigger, parallelism) =
+        (setting.spec.trigger, setting.spec.parallelism.unwrap_or_else(default_parallelism));
     let context = |name: &str| {
         let (log, origin) = (log.clone(), name.to_owned());
         RunContext {
@@ -89,11 +102,20 @@ pub(crate) fn run(query: Query, signal: &Arc<Signal>, observer: &Arc<dyn Observe
             warn: Arc::new(move |message| log.write(Level::WARN, &origin, &message)),
         }
     };
-    for ((name, spec), target) in all_sinks(&setting.spec).zip(&mut targets) {
-        let Some(sink) = target.as_sink() else { continue };
+    let outlets = all_sinks(&setting.spec).zip(&targets);
+    let outlets = outlets.map(|((name, spec), target)| Outlet {
+        name: name.into(),
+        format: spec.format.clone(),
+        sink: target.shared(),
+    });
+    let batches_to_retain = setting.spec.min_batches_to_retain.unwrap_or(DEFAULT_BATCHES_TO_RETAIN);
+    let mut committer =
+        Committer { lease: lease.clone(), outlets: outlets.collect(), batches_to_retain, retention: None };
+    for outlet in &committer.outlets {
+        let Some(mut sink) = outlet.sink.as_ref().map(|sink| sink.lock()) else { continue };
         let committed =
-            stored.sinks.get(name).filter(|state| state.format.eq_ignore_ascii_case(&spec.format));
-        sink.start(&context(name), committed.map(|state| &state.durable))?;
+            stored.sinks.get(&outlet.name).filter(|state| state.format.eq_ignore_ascii_case(&outlet.format));
+        sink.start(&context(&outlet.name), committed.map(|state| &state.durable))?;
         if let Some(state) = committed {
             lease.check()?;
             sink.publish(state.batch_id, &state.durable)?;
@@ -101,7 +123,7 @@ pub(crate) fn run(query: Query, signal: &Arc<Signal>, observer: &Arc<dyn Observe
     }
     for (name, source) in &mut sources {
         source.start(&context(name), stored.sources.get(name).map(|state| &state.durable))?;
-        if setting.spec.trigger == Trigger::AvailableNow {
+        if trigger == Trigger::AvailableNow {
             source.freeze()?;
         }
     }
@@ -119,20 +141,41 @@ pub(crate) fn run(query: Query, signal: &Arc<Signal>, observer: &Arc<dyn Observe
     })?;
     observer.started(&lease.query_id, &lease.run_id);
 
-    let (observer, last) = (observer.clone(), Commit { state: manifest, ..stored });
     let mut driver = Driver {
         setting,
-        observer,
+        observer: observer.clone(),
         lease,
         sources,
+        positions: stored.sources.clone(),
         dataflow,
         watermarks,
-        last,
+        watermark: stored.watermark,
+        last: Commit { state: manifest, ..stored },
         next_batch,
-        retention: None,
+        flush_at: committer.flush_at(),
         previous: None,
+        idle_at: None,
     };
-    driver.drive(head.planned)
+    if let Some(unfinished) = head.planned
+        && !driver.run_logged(
+            &mut committer,
+            unfinished,
+            OpenBatch::new(Instant::now(), driver.now()),
+            false,
+        )?
+    {
+        return Ok(Ending::PlanAgain);
+    }
+    let ending = match trigger {
+        Trigger::RealTime(interval) => driver.run_real_time(&mut committer, interval)?,
+        _ => driver.run_micro_batches(&mut committer)?,
+    };
+    if matches!(ending, Ending::Done(_))
+        && driver.last.sinks.values().any(|sink| sink.durable != Durable::default())
+    {
+        driver.lease.mark_published(driver.last.batch_id)?;
+    }
+    Ok(ending)
 }
 
 impl Driver {
@@ -140,118 +183,20 @@ impl Driver {
         self.dataflow.host.runtime.clock.now()
     }
 
-    fn drive(&mut self, mut unfinished: Option<Planned>) -> Result<Ending> {
-        let (signal, trigger) = (self.dataflow.host.signal.clone(), self.setting.spec.trigger);
-        let once = trigger == Trigger::AvailableNow;
-        let (mut not_before, mut idle_since) = (Micros::MIN, None::<Instant>);
-        // Timers that keep setting timers must not keep `availableNow` from ending.
-        let mut timers_count = true;
-        let outcome = loop {
-            let (began, now) = (Instant::now(), self.now());
-            if signal.is_stopping() {
-                break Outcome::Stopped;
-            }
-            if now < not_before {
-                signal.wait(Duration::from_micros((not_before - now) as u64));
-                continue;
-            }
-            if let Trigger::ProcessingTime(interval) = trigger {
-                let interval = (interval.as_micros() as Micros).max(1);
-                not_before = (now / interval + 1) * interval;
-            }
-            let (planned, is_logged) = match unfinished.take() {
-                Some(planned) => (planned, true),
-                None => {
-                    let inputs = self.new_input()?;
-                    (self.plan(now, inputs), false)
-                }
-            };
-            let flush_at = self.flush_at();
-            let wake = self.dataflow.next_wake().filter(|_| timers_count).into_iter().chain(flush_at).min();
-            let has_input = !planned.inputs.is_empty();
-            if is_logged
-                || has_input
-                || wake.is_some_and(|wake| wake <= planned.time)
-                || self.watermark_is_due(now)
-            {
-                timers_count = !once || has_input || is_logged;
-                let flush = !has_input && flush_at.is_some_and(|at| at <= now);
-                if !self.run_batch(planned, is_logged, flush, began)? {
-                    return Ok(Ending::PlanAgain);
-                }
-                idle_since = None;
-                continue;
-            }
-            if once {
-                break Outcome::Finished;
-            }
-            if idle_since.is_none_or(|since| since.elapsed() >= IDLE_REPORT) {
-                idle_since = Some(Instant::now());
-                self.lease.check()?;
-                self.observer.idle();
-            }
-            if not_before <= now {
-                let longest = if self.watermarks.watches_clock() { CLOCK_TICK } else { IDLE_REPORT };
-                signal.wait(wake.map_or(longest, |wake| {
-                    longest.min(Duration::from_micros(wake.saturating_sub(now).max(1000) as u64))
-                }));
-            }
-        };
-        self.wind_down(outcome, unfinished.is_some())
-    }
-
-    fn wind_down(&mut self, outcome: Outcome, has_unfinished: bool) -> Result<Ending> {
-        if self.flush_at().is_some() && !has_unfinished {
-            let planned = self.plan(self.now(), IndexMap::new());
-            if !self.run_batch(planned, false, true, Instant::now())? {
-                return Ok(Ending::PlanAgain);
-            }
+    fn note_idle(&mut self) -> Result<()> {
+        if self.idle_at.is_none_or(|told| told.elapsed() >= IDLE_REPORT) {
+            self.idle_at = Some(Instant::now());
+            self.lease.check()?;
+            self.observer.idle();
         }
-        if self.next_batch > 0 && self.last.sinks.values().any(|sink| sink.durable != Default::default()) {
-            self.lease.mark_published(self.next_batch - 1)?;
-        }
-        Ok(Ending::Done(outcome))
+        Ok(())
     }
 
-    fn new_input(&mut self) -> Result<IndexMap<String, PlannedInput>> {
-        let mut inputs = IndexMap::new();
-        for (name, source) in
-            self.sources.iter_mut().filter(|(name, _)| self.dataflow.graph.source_node(name).is_some())
-        {
-            if let Some(range) = source.next_range()? {
-                inputs.insert(
-                    name.clone(),
-                    PlannedInput { format: self.setting.spec.sources[name].format.clone(), range },
-                );
-            }
-        }
-        Ok(inputs)
-    }
-
-    fn plan(&mut self, now: Micros, inputs: IndexMap<String, PlannedInput>) -> Planned {
-        self.watermarks.note_activity(now, |source| inputs.contains_key(source));
-        let late = self.last.watermark;
-        let watermarks = BatchWatermarks { late, current: self.watermarks.propose(now, late).by_clock };
-        Planned {
-            batch_id: self.next_batch,
-            writer: self.lease.attempt.clone(),
-            time: floor_to_millis(now),
-            watermarks,
-            inputs,
-        }
-    }
-
-    /// Whether the watermark has moved enough for a batch without input.
-    fn watermark_is_due(&mut self, now: Micros) -> bool {
-        let (follows, proposal) =
-            (self.dataflow.graph.follows_watermark(), self.watermarks.propose(now, self.last.watermark));
-        let has_ticked = proposal.by_clock - self.last.watermark >= CLOCK_TICK.as_micros() as Micros;
-        follows
-            && (proposal.by_data > self.last.watermark
-                || (has_ticked && self.dataflow.earliest_expiry() <= proposal.by_clock))
-    }
-
-    fn flush_at(&mut self) -> Option<Micros> {
-        self.dataflow.targets.iter_mut().filter_map(Target::as_sink).filter_map(|sink| sink.flush_at()).min()
+    /// How long to wait for a source to wake us, when something else is due at `wake`.
+    fn patience(&self, now: Micros, wake: Option<Micros>) -> Duration {
+        let longest = if self.watermarks.watches_clock() { CLOCK_TICK } else { IDLE_REPORT };
+        wake.map_or(longest, |wake| {
+            longest.min(Duration::from_micros(wake.saturating_sub(now).max(1000) as u64))
+        })
     }
 }

@@ -1,6 +1,6 @@
 //! Tells the observer of a committed batch, in Spark's progress format.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use arrow::{array::UInt32Array, compute::concat_batches};
 use indexmap::IndexMap;
@@ -10,45 +10,27 @@ use wasmill_model::{
     time::{Micros, iso},
 };
 
-use super::Driver;
+use super::{Driver, batch::ClosedBatch};
 use crate::{
     checkpoint::Commit,
     dataflow::{EventTimes, Tally},
 };
 
-pub(super) struct Stopwatch {
-    began: Instant,
-    timestamp: Micros,
-    lap: Instant,
-    laps: IndexMap<String, u64>,
-    pub staging: Duration,
-}
-
 fn millis(length: Duration) -> u64 {
     (length.as_micros() as u64 + 500) / 1000
 }
 
-impl Stopwatch {
-    pub fn new(began: Instant, now: Micros) -> Self {
-        let timestamp = now - began.elapsed().as_micros() as Micros;
-        Self { began, timestamp, lap: began, laps: IndexMap::new(), staging: Duration::ZERO }
-    }
-
-    pub fn lap(&mut self, phase: &str) {
-        let since = std::mem::replace(&mut self.lap, Instant::now());
-        self.laps.insert(phase.into(), millis(self.lap - since));
-    }
-}
-
 impl Driver {
-    pub(super) fn report(&mut self, before: &Commit, tally: Tally, mut watch: Stopwatch) -> Result<()> {
+    pub(super) fn report(&mut self, before: &Commit, closed: ClosedBatch) -> Result<()> {
+        let ClosedBatch { batch, tally, usage } = closed;
+        self.idle_at = None;
         let (graph, secrets) = (self.dataflow.graph.clone(), self.setting.secrets.clone());
-        let took = watch.began.elapsed();
-        let gap = self.previous.replace(watch.began).map(|previous| watch.began - previous);
+        let took = batch.began.elapsed();
+        let gap = self.previous.replace(batch.began).map(|previous| batch.began - previous);
         let rate = |rows: u64, time: Option<Duration>| {
             time.filter(|time| !time.is_zero()).map_or(0.0, |time| rows as f64 / time.as_secs_f64())
         };
-        watch.laps.insert("triggerExecution".into(), millis(took));
+        let phases = batch.phases.into_iter().chain([("triggerExecution", took)]);
 
         let sources = self.sources.iter().map(|(name, source)| {
             let counts = graph.source_node(name).map(|node| tally.nodes[node].clone()).unwrap_or_default();
@@ -99,15 +81,15 @@ impl Driver {
             id: self.lease.query_id.clone(),
             run_id: self.lease.run_id.clone(),
             name: self.setting.spec.name.clone().unwrap_or_default(),
-            timestamp: iso(watch.timestamp),
+            timestamp: iso(batch.timestamp),
             batch_id: self.last.batch_id,
             batch_duration: millis(took),
             num_input_rows: rows,
             input_rows_per_second: rate(rows, gap),
             processed_rows_per_second: rate(rows, Some(took)),
-            duration_ms: watch.laps,
+            duration_ms: phases.map(|(phase, time)| (phase.into(), millis(time))).collect(),
             event_time: self.event_time(&tally),
-            state_operators: self.state_operators(&tally, watch.staging),
+            state_operators: self.state_operators(&tally, usage, batch.staging),
             sources,
             sink: sinks[0].clone(),
             sinks,
@@ -120,6 +102,7 @@ impl Driver {
                 .collect(),
             num_dead_letters,
             num_future_rows: tally.future_rows,
+            latency_ms: batch.latencies.summary(),
         };
         self.observer.progress(&progress);
         Ok(())
@@ -134,8 +117,8 @@ impl Driver {
         seen.chain(watermark).map(|(name, time)| (name.into(), iso(time))).collect()
     }
 
-    fn state_operators(&mut self, tally: &Tally, staging: Duration) -> Vec<StateOperatorProgress> {
-        let (usages, shards) = (self.dataflow.take_usage(), self.dataflow.parallelism() as u64);
+    fn state_operators(&self, tally: &Tally, usages: Vec<wasmill_state::Usage>, staging: Duration) -> Vec<StateOperatorProgress> {
+        let shards = self.dataflow.parallelism() as u64;
         let operators = self.dataflow.graph.stateful().zip(usages).map(|((node, name, blueprint), usage)| {
             let counts = &tally.nodes[node];
             StateOperatorProgress {

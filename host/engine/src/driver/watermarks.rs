@@ -7,7 +7,7 @@ use wasmill_model::{
 };
 use wasmill_sql::{NodeId, Op};
 
-use crate::dataflow::{Graph, Tally};
+use crate::dataflow::Graph;
 
 const SECOND: Micros = 1_000_000;
 
@@ -80,10 +80,10 @@ impl Watermarks {
         active.for_each(|stream| stream.active_at = now);
     }
 
-    pub fn observe(&mut self, tally: &Tally) {
+    pub fn observe(&mut self, latest_time: impl Fn(NodeId) -> Option<Micros>) {
         for stream in &mut self.0 {
-            if let Some(times) = tally.nodes[stream.node].event_times {
-                stream.watermark = stream.watermark.max(stream.behind(times.max));
+            if let Some(latest) = latest_time(stream.node) {
+                stream.watermark = stream.watermark.max(stream.behind(latest));
             }
         }
     }
