@@ -42,6 +42,8 @@ pub struct RunContext {
     /// The checkpoint's folder for connectors' own files, shared by all of them.
     pub folder: PathBuf,
     pub parallelism: usize,
+    /// Rows are wanted as they come, not in batches.
+    pub real_time: bool,
     /// Wakes the driver, and tells a waiting connector that the query is stopping.
     pub signal: Arc<Signal>,
     /// Adds a warning to the query's log.

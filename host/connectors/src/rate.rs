@@ -41,6 +41,8 @@ struct Position {
     offset: i64,
     value: i64,
     time: Micros,
+    /// Rows of the next second that real-time mode has already given.
+    given: i64,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -49,6 +51,14 @@ struct Stretch {
     to: Position,
     /// The rows' times are spread over this long.
     spread: Micros,
+    /// The value to stop before. In real-time mode it may be short of `to`.
+    end: i64,
+}
+
+impl Stretch {
+    fn reached(self) -> Position {
+        if self.end == self.to.value { self.to } else { Position { given: self.end - self.from.value, ..self.from } }
+    }
 }
 
 pub(crate) struct Rate {
@@ -58,6 +68,7 @@ pub(crate) struct Rate {
     /// For `availableNow`, the offset at which to stop.
     last_offset: i64,
     alarm: Option<Alarm>,
+    real_time: bool,
 }
 
 impl Rate {
@@ -93,8 +104,8 @@ impl Rate {
             };
             Pace::PerSecond { rows, ramp_seconds }
         };
-        let position = Position { offset: 0, value: 0, time: 0 };
-        Ok(Self { pace, clock: context.clock.clone(), position, last_offset: i64::MAX, alarm: None })
+        let position = Position { offset: 0, value: 0, time: 0, given: 0 };
+        Ok(Self { pace, clock: context.clock.clone(), position, last_offset: i64::MAX, alarm: None, real_time: false })
     }
 
     fn steps_due(&self) -> i64 {
@@ -124,6 +135,7 @@ impl Source for Rate {
             (None, Pace::PerBatch { start, .. }) => self.position.time = start,
             (None, Pace::PerSecond { .. }) => self.position.time = floor_to_millis(self.clock.now()),
         }
+        self.real_time = context.real_time;
         self.alarm = Some(Alarm::new(context)?);
         Ok(())
     }
@@ -135,6 +147,9 @@ impl Source for Rate {
 
     fn next_range(&mut self) -> Result<Option<Range>> {
         let (from, due) = (self.position, self.steps_due());
+        // Real-time mode gives each row of the running second as its time comes.
+        let trickles = due == 0 && self.real_time;
+        let due = due + i64::from(trickles);
         let (steps, rows, length, spread) = match self.pace {
             Pace::PerBatch { rows, advance, .. } => (due, rows, advance, 0),
             Pace::PerSecond { rows, ramp_seconds } if from.offset < ramp_seconds => {
@@ -145,32 +160,32 @@ impl Source for Rate {
                 (steps, rows * steps, steps * SECOND, steps * SECOND)
             }
         };
-        if steps == 0 {
-            let wait =
-                Duration::from_micros((from.time + SECOND - self.clock.now()).clamp(1000, SECOND) as u64);
+        let elapsed = self.clock.now() - from.time;
+        let ready = if trickles { (share(rows, elapsed, SECOND) + 1).min(rows) } else { rows };
+        if steps == 0 || (trickles && ready <= from.given) {
+            let next = if trickles && rows > 0 { share(SECOND, from.given, rows) } else { SECOND };
+            let wait = Duration::from_micros((next - elapsed).clamp(1000, SECOND) as u64);
             self.alarm.iter().for_each(|alarm| alarm.set(Instant::now() + wait));
             return Ok(None);
         }
-        let to = Position {
-            offset: from.offset + steps,
-            value: from.value + rows,
-            time: from.time.saturating_add(length),
-        };
-        Ok(Some(Range { end: to.offset.into(), detail: stored::encode(&Stretch { from, to, spread })? }))
+        let time = from.time.saturating_add(length);
+        let to = Position { offset: from.offset + steps, value: from.value + rows.max(from.given), time, given: 0 };
+        let stretch = Stretch { from, to, spread, end: from.value + ready.max(from.given) };
+        Ok(Some(Range { end: stretch.reached().offset.into(), detail: stored::encode(&stretch)? }))
     }
 
     fn splits(&mut self, range: &Range, scan: &Scan) -> Result<Vec<Box<dyn Split>>> {
         let stretch: Stretch = stored::decode(&range.detail)?;
         let split = |first: i64| {
-            let values = first..stretch.to.value.min(first + SPLIT_ROWS);
+            let values = first..stretch.end.min(first + SPLIT_ROWS);
             Box::new(RateSplit { stretch, values, columns: scan.columns.clone() }) as _
         };
-        Ok((stretch.from.value..stretch.to.value).step_by(SPLIT_ROWS as usize).map(split).collect())
+        Ok((stretch.from.value + stretch.from.given..stretch.end).step_by(SPLIT_ROWS as usize).map(split).collect())
     }
 
     fn seal(&mut self, _batch_id: u64, range: Option<&Range>) -> Result<Durable> {
         if let Some(range) = range {
-            self.position = stored::decode::<Stretch>(&range.detail)?.to;
+            self.position = stored::decode::<Stretch>(&range.detail)?.reached();
         }
         Ok(Durable { value: stored::encode(&self.position)?, files: Vec::new() })
     }
@@ -206,7 +221,7 @@ impl Split for RateSplit {
     }
 
     fn read(self: Box<Self>, output: &mut dyn SplitOutput) -> Result<()> {
-        let Stretch { from, to, spread } = self.stretch;
+        let Stretch { from, to, spread, .. } = self.stretch;
         for first in self.values.clone().step_by(BATCH_ROWS) {
             let values = Int64Array::from_iter_values(first..self.values.end.min(first + BATCH_ROWS as i64));
             let time =

@@ -270,6 +270,7 @@ fn first_rows(
         epoch: 0,
         folder: folder.path().into(),
         parallelism: 1,
+        real_time: false,
         signal: signal.clone(),
         warn: Arc::new(drop),
     };

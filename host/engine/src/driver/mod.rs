@@ -98,6 +98,7 @@ pub(crate) fn run(query: Query, signal: &Arc<Signal>, observer: &Arc<dyn Observe
             epoch: lease.epoch,
             folder: checkpoint.root.join(DATA),
             parallelism,
+            real_time: matches!(trigger, Trigger::RealTime(_)),
             signal: signal.clone(),
             warn: Arc::new(move |message| log.write(Level::WARN, &origin, &message)),
         }
