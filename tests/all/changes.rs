@@ -28,10 +28,12 @@ const ROWS: &str = "SELECT k, rows FROM totals_aggregate";
 #[test]
 fn a_new_source_a_new_sink_and_an_edited_stateless_step_keep_the_state() {
     let mut scenario = totals();
-    scenario.query["sources"]["b"] = json!({"format": "json", "schema": "k STRING, n INT", "options": {"path": "more"}});
+    scenario.query["sources"]["b"] =
+        json!({"format": "json", "schema": "k STRING, n INT", "options": {"path": "more"}});
     scenario.query["steps"][0]["sql"] = json!("SELECT lower(k) AS k, n FROM a UNION ALL SELECT k, n FROM b");
     let sink = scenario.query.as_object_mut().unwrap().remove("sink");
-    scenario.query["sinks"] = json!({"sink": sink, "copy": {"from": "clean", "format": "json", "options": {"path": "out"}}});
+    scenario.query["sinks"] =
+        json!({"sink": sink, "copy": {"from": "clean", "format": "json", "options": {"path": "out"}}});
     scenario.add("in", json!([{"k": "X", "n": 3}]));
     scenario.add("more", json!([{"k": "x", "n": 4}]));
     scenario.expect_new_rows(json!([{"k": "x", "n": 3}, {"k": "x", "n": 4}]));
@@ -42,7 +44,10 @@ fn a_new_source_a_new_sink_and_an_edited_stateless_step_keep_the_state() {
 fn a_change_that_cannot_keep_the_state_is_refused_before_anything_is_written() {
     let mut scenario = totals();
     let edits = [
-        ("SELECT k, n, sum(n) AS total, count(*) AS rows FROM clean GROUP BY k, n", "(k STRING) and now has (k STRING, n INT)"),
+        (
+            "SELECT k, n, sum(n) AS total, count(*) AS rows FROM clean GROUP BY k, n",
+            "(k STRING) and now has (k STRING, n INT)",
+        ),
         ("SELECT k, max(n) AS total, count(*) AS rows FROM clean GROUP BY k", "[max, count]"),
         ("SELECT k FROM clean", "`totals_aggregate` is gone"),
     ];
@@ -56,7 +61,9 @@ fn a_change_that_cannot_keep_the_state_is_refused_before_anything_is_written() {
 
 #[test]
 fn a_poison_row_is_fixed_by_editing_the_query() {
-    let mut scenario = Scenario::new("sources: {a: {format: json, schema: n INT, options: {path: in}}}\nsteps: [{sql: SELECT 6 DIV n AS q FROM a}]");
+    let mut scenario = Scenario::new(
+        "sources: {a: {format: json, schema: n INT, options: {path: in}}}\nsteps: [{sql: SELECT 6 DIV n AS q FROM a}]",
+    );
     scenario.add("in", json!([{"n": 2}, {"n": 0}]));
     assert_eq!(scenario.run().unwrap_err().kind, ErrorKind::Data);
     scenario.add("in", json!([{"n": 3}]));
@@ -67,7 +74,9 @@ fn a_poison_row_is_fixed_by_editing_the_query() {
 
 #[test]
 fn a_rewind_replays_under_new_batch_ids() {
-    let mut scenario = Scenario::new("sources: {a: {format: json, schema: n INT, options: {path: in}}}\nsteps: [{dropDuplicates: []}]");
+    let mut scenario = Scenario::new(
+        "sources: {a: {format: json, schema: n INT, options: {path: in}}}\nsteps: [{dropDuplicates: []}]",
+    );
     for rows in [json!([{"n": 1}]), json!([{"n": 1}, {"n": 2}])] {
         scenario.add("in", rows);
         scenario.run().unwrap();
@@ -85,8 +94,11 @@ fn a_rewind_replays_under_new_batch_ids() {
 #[test]
 fn state_seeds_another_query() {
     let first = totals();
-    let mut second = Scenario::new("sources: {a: {format: json, schema: k STRING, options: {path: in}}}\nsteps: [{sql: 'SELECT k, rows FROM a JOIN old USING (k)'}]");
-    second.query["tables"] = json!({"old": {"format": "state", "options": {"path": first.path("checkpoint")}}});
+    let mut second = Scenario::new(
+        "sources: {a: {format: json, schema: k STRING, options: {path: in}}}\nsteps: [{sql: 'SELECT k, rows FROM a JOIN old USING (k)'}]",
+    );
+    second.query["tables"] =
+        json!({"old": {"format": "state", "options": {"path": first.path("checkpoint")}}});
     second.add("in", json!([{"k": "x"}, {"k": "y"}]));
     second.expect_new_rows(json!([{"k": "x", "rows": 2}]));
 }
@@ -99,7 +111,10 @@ fn spilled_state_survives_the_loss_of_its_disk() {
         scenario.add("in", (0..500).map(|k| json!({"k": k.to_string(), "n": 1})).collect());
         assert_eq!(scenario.run().unwrap().last().state_operators[0].custom_metrics["numRowsOnDisk"], 501);
         std::fs::remove_dir_all(scenario.path("spill")).unwrap();
-        assert_eq!(scenario.state("SELECT sum(rows) AS n FROM totals_aggregate"), [json!({"n": 2 + 500 * round})]);
+        assert_eq!(
+            scenario.state("SELECT sum(rows) AS n FROM totals_aggregate"),
+            [json!({"n": 2 + 500 * round})]
+        );
     }
 }
 

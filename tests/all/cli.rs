@@ -15,7 +15,11 @@ fn command(scenario: &Scenario, arguments: &[&str]) -> Command {
 
 fn outcome(command: &mut Command) -> (Option<i32>, String, String) {
     let output = command.output().unwrap();
-    (output.status.code(), String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap())
+    (
+        output.status.code(),
+        String::from_utf8(output.stdout).unwrap(),
+        String::from_utf8(output.stderr).unwrap(),
+    )
 }
 
 fn counts() -> Scenario {
@@ -43,10 +47,16 @@ fn check_shows_the_state_and_the_schema_and_writes_nothing() {
 #[test]
 fn run_prints_rows_alone_and_state_reads_them_back() {
     let scenario = counts();
-    let (code, rows, _) = outcome(&mut command(&scenario, &["run", "query.json", "--var", "least=2", "--progress", "progress"]));
+    let (code, rows, _) = outcome(&mut command(
+        &scenario,
+        &["run", "query.json", "--var", "least=2", "--progress", "progress"],
+    ));
     assert_eq!((code, &*rows), (Some(0), "{\"k\":\"x\",\"rows\":1}\n"));
     let progress: Value = std::fs::read_to_string(scenario.path("progress")).unwrap().parse().unwrap();
-    assert_eq!((&progress["numInputRows"], &progress["stateOperators"][0]["numRowsTotal"]), (&json!(2), &json!(1)));
+    assert_eq!(
+        (&progress["numInputRows"], &progress["stateOperators"][0]["numRowsTotal"]),
+        (&json!(2), &json!(1))
+    );
     let state = ["state", "checkpoint", "--json", "--sql", "SELECT k, rows FROM counts_aggregate"];
     assert_eq!(outcome(&mut command(&scenario, &state)).1, rows);
 }
@@ -65,7 +75,8 @@ fn an_invalid_query_exits_with_2_and_a_failed_one_with_1() {
 fn a_secret_stays_out_of_errors() {
     let mut scenario = counts();
     scenario.query["sources"]["a"]["options"]["maxFilesPerTrigger"] = json!("${secret:N}");
-    let (code, _, message) = outcome(command(&scenario, &["check", "query.json"]).env("WASMILL_SECRET_N", "hunter2"));
+    let (code, _, message) =
+        outcome(command(&scenario, &["check", "query.json"]).env("WASMILL_SECRET_N", "hunter2"));
     assert!(code == Some(2) && message.contains("${secret:N}") && !message.contains("hunter2"), "{message}");
 }
 
@@ -74,7 +85,11 @@ fn sigint_and_sigterm_stop_cleanly() {
     for signal in [rustix::process::Signal::INT, rustix::process::Signal::TERM] {
         let mut scenario = counts();
         scenario.query["trigger"] = Value::Null;
-        let mut child = command(&scenario, &["run", "query.json"]).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        let mut child = command(&scenario, &["run", "query.json"])
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
         eventually("a commit", || scenario.path("checkpoint/commits/0").exists().then_some(()));
         rustix::process::kill_process(rustix::process::Pid::from_child(&child), signal).unwrap();
         assert_eq!(child.wait().unwrap().code(), Some(0));

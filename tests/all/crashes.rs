@@ -21,7 +21,10 @@ fn scenario(rest: &str) -> Scenario {
     let mut random = StdRng::seed_from_u64(SEED);
     for batch in 0..3 {
         let row = |_| {
-            let (ts, k) = (100 + batch * 40 + random.random_range(0..40), ["a", "b", "c", "d"][random.random_range(0..4)]);
+            let (ts, k) = (
+                100 + batch * 40 + random.random_range(0..40),
+                ["a", "b", "c", "d"][random.random_range(0..4)],
+            );
             json!({"ts": ts, "k": k, "amount": random.random_range(1..1000)})
         };
         scenario.add("in", (0..12).map(row).collect());
@@ -45,7 +48,10 @@ fn survives(rest: &str) {
             let place = format!("{fault:?} at write {write}, seed {SEED}");
             scenario.store = Arc::new(store.clone());
             if let Err(error) = scenario.run() {
-                assert!(error.kind == ErrorKind::Unavailable && error.message.contains("injected"), "{place}: {error}");
+                assert!(
+                    error.kind == ErrorKind::Unavailable && error.message.contains("injected"),
+                    "{place}: {error}"
+                );
             }
             let mut left = expected.concat();
             for row in output(&scenario).concat() {

@@ -32,23 +32,32 @@ steps: [{{name: t, withWatermark: {{column: ts, delay: {DELAY} seconds}}}}, {{sq
                 let row = |_| {
                     now += random.random_range(0..4);
                     let ts = now - random.random_range(0..DELAY);
-                    let [k, v] = [4, 50].map(|bound| Some(random.random_range(-1..bound)).filter(|value| *value >= 0));
+                    let [k, v] =
+                        [4, 50].map(|bound| Some(random.random_range(-1..bound)).filter(|value| *value >= 0));
                     database.execute("INSERT INTO t VALUES (?, ?, ?)", (ts, k, v)).unwrap();
                     json!({"ts": ts, "k": k, "v": v})
                 };
                 scenario.add("in", (0..count).map(row).collect());
             }
             scenario.query["parallelism"] = json!(random.random_range(1..5));
-            scenario.query["sources"]["events"]["options"]["maxFilesPerTrigger"] = json!(random.random_range(1..4));
+            scenario.query["sources"]["events"]["options"]["maxFilesPerTrigger"] =
+                json!(random.random_range(1..4));
             let store = FaultyStore::new(Fault::ALL[random.random_range(0..4)], random.random_range(0..40));
             scenario.store = Arc::new(store.clone());
-            assert!(scenario.run().inspect_err(|error| println!("seed {seed}: {error}")).is_ok() || store.has_struck());
+            assert!(
+                scenario.run().inspect_err(|error| println!("seed {seed}: {error}")).is_ok()
+                    || store.has_struck()
+            );
         }
         // Far ahead, so that it closes everything and is itself never output. Both sides of a join see it.
-        scenario.add("in", json!([{"ts": now + 100_000, "k": 99, "v": 0}, {"ts": now + 100_000, "k": 98, "v": 1}]));
+        scenario.add(
+            "in",
+            json!([{"ts": now + 100_000, "k": 99, "v": 0}, {"ts": now + 100_000, "k": 98, "v": 1}]),
+        );
         scenario.store = Arc::new(LocalStore);
         scenario.run().unwrap();
-        let streamed: Vec<_> = scenario.rows("out").into_iter().filter(|row| row["k"].as_i64() < Some(98)).collect();
+        let streamed: Vec<_> =
+            scenario.rows("out").into_iter().filter(|row| row["k"].as_i64() < Some(98)).collect();
         let expected = select(&database, batch);
         assert!(!expected.is_empty());
         assert_eq!(streamed, expected, "seed {seed}");
@@ -71,8 +80,12 @@ const AGGREGATES: &str = "count(*) AS n, sum(v) AS total, min(v) AS least, count
 #[test]
 fn sliding_windows() {
     agrees(
-        &format!("SELECT unix_seconds(window.start) AS w, k, {AGGREGATES} FROM t GROUP BY window(ts, '20 seconds', '10 seconds'), k"),
-        &format!("SELECT ts / 10 * 10 - back AS w, k, {AGGREGATES} FROM t, (SELECT 0 AS back UNION SELECT 10) GROUP BY w, k"),
+        &format!(
+            "SELECT unix_seconds(window.start) AS w, k, {AGGREGATES} FROM t GROUP BY window(ts, '20 seconds', '10 seconds'), k"
+        ),
+        &format!(
+            "SELECT ts / 10 * 10 - back AS w, k, {AGGREGATES} FROM t, (SELECT 0 AS back UNION SELECT 10) GROUP BY w, k"
+        ),
     );
 }
 
@@ -88,7 +101,9 @@ fn windows_over_windows() {
 #[test]
 fn sessions() {
     agrees(
-        &format!("SELECT k, unix_seconds(session_window.end) AS e, {AGGREGATES} FROM t GROUP BY k, session_window(ts, '7 seconds')"),
+        &format!(
+            "SELECT k, unix_seconds(session_window.end) AS e, {AGGREGATES} FROM t GROUP BY k, session_window(ts, '7 seconds')"
+        ),
         &format!(
             "SELECT k, max(ts) + 7 AS e, {AGGREGATES} FROM (SELECT *, total(opens) OVER w AS session FROM \
              (SELECT *, ts - lag(ts) OVER w > 7 AS opens FROM t WINDOW w AS (PARTITION BY k ORDER BY ts)) \
@@ -99,7 +114,10 @@ fn sessions() {
 
 #[test]
 fn distinct_rows() {
-    agrees("SELECT k, unix_seconds(ts) AS s FROM (SELECT DISTINCT k, ts FROM t)", "SELECT DISTINCT k, ts AS s FROM t");
+    agrees(
+        "SELECT k, unix_seconds(ts) AS s FROM (SELECT DISTINCT k, ts FROM t)",
+        "SELECT DISTINCT k, ts AS s FROM t",
+    );
 }
 
 const SIDES: [&str; 2] = ["(SELECT * FROM t WHERE v % 2 = 0) l", "(SELECT * FROM t WHERE v % 2 = 1) r"];
@@ -109,7 +127,9 @@ fn inner_and_outer_joins() {
     for kind in ["INNER", "LEFT", "RIGHT", "FULL"] {
         let sql = |range: &str| {
             let [left, right] = SIDES;
-            format!("SELECT coalesce(l.k, r.k) AS k, l.v AS x, r.v AS y FROM {left} {kind} JOIN {right} ON l.k = r.k AND l.v > 5 AND r.ts BETWEEN l.ts AND l.ts + {range}")
+            format!(
+                "SELECT coalesce(l.k, r.k) AS k, l.v AS x, r.v AS y FROM {left} {kind} JOIN {right} ON l.k = r.k AND l.v > 5 AND r.ts BETWEEN l.ts AND l.ts + {range}"
+            )
         };
         agrees(&sql("INTERVAL 15 SECONDS"), &sql("15"));
     }
@@ -119,7 +139,11 @@ fn inner_and_outer_joins() {
 fn semi_joins() {
     let [left, right] = SIDES;
     agrees(
-        &format!("SELECT l.k, l.v FROM {left} LEFT SEMI JOIN {right} ON l.k = r.k AND r.ts BETWEEN l.ts AND l.ts + INTERVAL 15 SECONDS"),
-        &format!("SELECT l.k AS k, l.v AS v FROM {left} WHERE EXISTS (SELECT 1 FROM {right} WHERE l.k = r.k AND r.ts BETWEEN l.ts AND l.ts + 15)"),
+        &format!(
+            "SELECT l.k, l.v FROM {left} LEFT SEMI JOIN {right} ON l.k = r.k AND r.ts BETWEEN l.ts AND l.ts + INTERVAL 15 SECONDS"
+        ),
+        &format!(
+            "SELECT l.k AS k, l.v AS v FROM {left} WHERE EXISTS (SELECT 1 FROM {right} WHERE l.k = r.k AND r.ts BETWEEN l.ts AND l.ts + 15)"
+        ),
     );
 }

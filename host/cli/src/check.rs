@@ -23,14 +23,22 @@ fn render(description: &Description) -> String {
         let mut line = format!("  {:>2}  {:width$}  {} {}", node.id, node.step, node.kind, node.detail);
         // A node that reads the one above it needs no arrow.
         if node.inputs.iter().any(|input| input + 1 != node.id) {
-            line += &format!("  <- {}", node.inputs.iter().map(usize::to_string).collect::<Vec<_>>().join(", "));
+            line +=
+                &format!("  <- {}", node.inputs.iter().map(usize::to_string).collect::<Vec<_>>().join(", "));
         }
-        lines.push(line + &node.state.as_ref().map(|state| format!("  [stateful: {state}]")).unwrap_or_default());
+        lines.push(
+            line + &node.state.as_ref().map(|state| format!("  [stateful: {state}]")).unwrap_or_default(),
+        );
     }
     for sink in &description.sinks {
-        lines.push(format!("\nOutput of `{}` ({}, {})  <- {}", sink.name, sink.format, sink.output_mode, sink.input));
+        lines.push(format!(
+            "\nOutput of `{}` ({}, {})  <- {}",
+            sink.name, sink.format, sink.output_mode, sink.input
+        ));
         let width = sink.columns.iter().map(|column| column.name.chars().count()).max().unwrap_or(0);
-        lines.extend(sink.columns.iter().map(|column| format!("  {:width$}  {}", column.name, column.data_type)));
+        lines.extend(
+            sink.columns.iter().map(|column| format!("  {:width$}  {}", column.name, column.data_type)),
+        );
     }
     lines.join("\n") + "\n"
 }

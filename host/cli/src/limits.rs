@@ -61,7 +61,8 @@ fn time(text: &str) -> Result<Duration> {
 
 impl Args {
     fn cache(&self) -> Option<PathBuf> {
-        let variable = |name: &str| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let variable =
+            |name: &str| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         let user = variable("XDG_CACHE_HOME").or_else(|| variable("HOME").map(|home| home.join(".cache")));
         self.cache_dir.clone().or(user.map(|cache| cache.join("wasmill")))
     }
@@ -84,7 +85,11 @@ impl Args {
 
     pub fn runtime(&self) -> Result<Arc<Runtime>> {
         // The temporary folder comes last, because it is often in memory itself.
-        let spill = self.spill_dir.clone().or(self.cache().map(|cache| cache.join("spill"))).unwrap_or_else(std::env::temp_dir);
+        let spill = self
+            .spill_dir
+            .clone()
+            .or(self.cache().map(|cache| cache.join("spill")))
+            .unwrap_or_else(std::env::temp_dir);
         let bytes = |given: Option<usize>, default: u64| given.map_or(default, |bytes| bytes as u64);
         Ok(Arc::new(Runtime {
             state_budget: Budget::new(bytes(self.state_memory, Runtime::DEFAULT_STATE_MEMORY), spill),

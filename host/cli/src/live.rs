@@ -38,7 +38,9 @@ impl Live {
     pub fn new(spec: &QuerySpec, progress: Option<&Path>) -> Result<Self> {
         let open = |path: &Path| {
             let file = File::options().create(true).append(true).open(path);
-            file.map_err(|error| Error::invalid(format!("cannot write the progress to {}: {error}", path.display())))
+            file.map_err(|error| {
+                Error::invalid(format!("cannot write the progress to {}: {error}", path.display()))
+            })
         };
         let prints_rows = spec.sinks.values().any(|sink| sink.format.eq_ignore_ascii_case("console"));
         let template = match spec.trigger {
@@ -47,26 +49,54 @@ impl Live {
         };
         let bar = match prints_rows && std::io::stdout().is_terminal() {
             true => ProgressBar::hidden(),
-            false => ProgressBar::new(1).with_style(ProgressStyle::with_template(template).map_err(Error::bug)?),
+            false => {
+                ProgressBar::new(1).with_style(ProgressStyle::with_template(template).map_err(Error::bug)?)
+            }
         };
         if !bar.is_hidden() {
             bar.enable_steady_tick(std::time::Duration::from_millis(200));
         }
         let [batches, rows_in, rows_out, malformed, dead_letters] = Default::default();
-        Ok(Self { bar, file: progress.map(open).transpose()?, batches, rows_in, rows_out, malformed, dead_letters })
+        Ok(Self {
+            bar,
+            file: progress.map(open).transpose()?,
+            batches,
+            rows_in,
+            rows_out,
+            malformed,
+            dead_letters,
+        })
     }
 
     fn totals(&self) -> String {
-        let counts = [("in", &self.rows_in), ("out", &self.rows_out), ("malformed", &self.malformed), ("dead letters", &self.dead_letters)];
-        let shown = counts.iter().enumerate().filter(|(position, (_, count))| *position < 2 || count.load(Relaxed) > 0);
-        shown.map(|(_, (label, count))| format!("{} {label}", HumanCount(count.load(Relaxed)))).collect::<Vec<_>>().join(", ")
+        let counts = [
+            ("in", &self.rows_in),
+            ("out", &self.rows_out),
+            ("malformed", &self.malformed),
+            ("dead letters", &self.dead_letters),
+        ];
+        let shown = counts
+            .iter()
+            .enumerate()
+            .filter(|(position, (_, count))| *position < 2 || count.load(Relaxed) > 0);
+        shown
+            .map(|(_, (label, count))| format!("{} {label}", HumanCount(count.load(Relaxed))))
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 
     pub fn finish(&self, outcome: Option<Outcome>) {
         self.bar.finish_and_clear();
         if let Some(outcome) = outcome {
-            let (word, batches) = (if outcome == Outcome::Finished { "finished" } else { "stopped" }, self.batches.load(Relaxed));
-            say(format_args!("{word} after {batches} batch{}: {}", if batches == 1 { "" } else { "es" }, self.totals()));
+            let (word, batches) = (
+                if outcome == Outcome::Finished { "finished" } else { "stopped" },
+                self.batches.load(Relaxed),
+            );
+            say(format_args!(
+                "{word} after {batches} batch{}: {}",
+                if batches == 1 { "" } else { "es" },
+                self.totals()
+            ));
         }
     }
 }
@@ -81,22 +111,32 @@ impl Observer for Live {
         self.batches.fetch_add(1, Relaxed);
         self.rows_in.fetch_add(progress.num_input_rows, Relaxed);
         self.rows_out.fetch_add(progress.sinks.iter().map(|sink| sink.num_output_rows).sum(), Relaxed);
-        self.malformed.fetch_add(progress.sources.iter().map(|source| source.num_malformed_rows).sum(), Relaxed);
+        self.malformed
+            .fetch_add(progress.sources.iter().map(|source| source.num_malformed_rows).sum(), Relaxed);
         self.dead_letters.fetch_add(progress.num_dead_letters, Relaxed);
         if self.bar.is_hidden() {
             return;
         }
         // Sources count their backlog in different units, so the bar follows the share that each batch removes.
-        let left: u64 = progress.sources.iter().filter_map(|source| source.backlog.bytes.or(source.backlog.rows)).sum();
+        let left: u64 =
+            progress.sources.iter().filter_map(|source| source.backlog.bytes.or(source.backlog.rows)).sum();
         let whole = match self.batches.load(Relaxed) {
-            1 => left + left / progress.sources.iter().filter_map(|source| source.backlog.files).sum::<u64>().max(1),
+            1 => {
+                left + left
+                    / progress.sources.iter().filter_map(|source| source.backlog.files).sum::<u64>().max(1)
+            }
             _ => self.bar.length().unwrap_or(0),
         };
         self.bar.set_length(whole.max(left).max(1));
         self.bar.set_position(whole.max(left).max(1) - left);
         let watermark = progress.event_time.get("watermark").map(|time| format!("  watermark {time}"));
         let rate = HumanCount(progress.processed_rows_per_second as u64);
-        self.bar.set_message(format!("batch {}  {rate} rows/s  {}{}", progress.batch_id, self.totals(), watermark.unwrap_or_default()));
+        self.bar.set_message(format!(
+            "batch {}  {rate} rows/s  {}{}",
+            progress.batch_id,
+            self.totals(),
+            watermark.unwrap_or_default()
+        ));
     }
 
     fn idle(&self) {

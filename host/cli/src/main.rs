@@ -51,7 +51,9 @@ fn main() -> ExitCode {
     let cli = Cli::parse();
     let thread = std::thread::Builder::new().name("wasmill".into()).stack_size(wasmill_engine::STACK_BYTES);
     let outcome = thread.spawn(|| execute(cli)).map_err(Error::unavailable);
-    match outcome.and_then(|thread| thread.join().unwrap_or_else(|_| Err(Error::bug("internal error; please report it")))) {
+    match outcome.and_then(|thread| {
+        thread.join().unwrap_or_else(|_| Err(Error::bug("internal error; please report it")))
+    }) {
         Ok(code) => code,
         Err(error) => {
             live::say(format_args!("error: {error}"));
@@ -63,7 +65,9 @@ fn main() -> ExitCode {
 /// Writes a result to standard output. A reader that has had enough, such as `head`, is no error.
 fn print(text: impl AsRef<[u8]>) -> Result<ExitCode> {
     match std::io::Write::write_all(&mut std::io::stdout(), text.as_ref()) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(Error::unavailable(format!("cannot print: {error}"))),
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+            Err(Error::unavailable(format!("cannot print: {error}")))
+        }
         _ => Ok(ExitCode::SUCCESS),
     }
 }

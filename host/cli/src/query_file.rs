@@ -29,13 +29,17 @@ impl Args {
         let prepare = || {
             let mut bytes = Vec::new();
             let file = std::fs::File::open(&self.query);
-            file.and_then(|file| file.take(2 * document::MAX_BYTES as u64 + 4).read_to_end(&mut bytes)).map_err(Error::invalid)?;
+            file.and_then(|file| file.take(2 * document::MAX_BYTES as u64 + 4).read_to_end(&mut bytes))
+                .map_err(Error::invalid)?;
             let mut spec = document::parse(&document::decode(&bytes)?, &self.vars)?;
             spec.name = spec.name.or(self.query.file_stem().map(|stem| stem.to_string_lossy().into()));
-            let folder = self.query.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+            let folder =
+                self.query.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
             let query = Query::prepare(&spec, &Environment::local(runtime, Storage::local(folder)))?;
             Ok((spec, query))
         };
-        prepare().map_err(|error: Error| if error.kind == ErrorKind::Invalid { error.context(self.query.display()) } else { error })
+        prepare().map_err(|error: Error| {
+            if error.kind == ErrorKind::Invalid { error.context(self.query.display()) } else { error }
+        })
     }
 }

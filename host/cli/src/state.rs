@@ -32,8 +32,14 @@ pub struct Args {
 pub fn run(args: Args, runtime: Arc<Runtime>) -> Result<ExitCode> {
     let (batch, tables) = state_tables(&runtime, Arc::new(LocalStore), &args.checkpoint, args.batch)?;
     let Some(sql) = args.sql else {
-        say(format_args!("batch {batch} has {} state table{}", tables.len(), if tables.len() == 1 { "" } else { "s" }));
-        let lines = tables.iter().map(|(name, table)| format!("{}: {}\n", types::quote(name), types::ddl(table.schema().fields())));
+        say(format_args!(
+            "batch {batch} has {} state table{}",
+            tables.len(),
+            if tables.len() == 1 { "" } else { "s" }
+        ));
+        let lines = tables.iter().map(|(name, table)| {
+            format!("{}: {}\n", types::quote(name), types::ddl(table.schema().fields()))
+        });
         return crate::print(lines.collect::<String>());
     };
     let answer = batch_sql(&runtime, &sql, &tables, args.time_zone, args.limit, Arc::default())?;
@@ -42,16 +48,20 @@ pub fn run(args: Args, runtime: Arc<Runtime>) -> Result<ExitCode> {
     }
     let rows = &answer.rows;
     crate::print(match args.json {
-        true => (0..rows.num_rows()).map(|row| wasmill_text::json::row_text(rows, row, args.time_zone) + "\n").collect(),
+        true => (0..rows.num_rows())
+            .map(|row| wasmill_text::json::row_text(rows, row, args.time_zone) + "\n")
+            .collect(),
         false => table(rows, args.time_zone)?,
     })
 }
 
 fn table(rows: &RecordBatch, zone: Zone) -> Result<String> {
     let text = |column: &ArrayRef| {
-        let (nulls, formatter) = (column.logical_nulls(), wasmill_text::display::Formatter::new(column, zone));
+        let (nulls, formatter) =
+            (column.logical_nulls(), wasmill_text::display::Formatter::new(column, zone));
         let is_null = |row: usize| nulls.as_ref().is_some_and(|nulls| nulls.is_null(row));
-        let cells = (0..column.len()).map(|row| if is_null(row) { "NULL".into() } else { plain(&formatter.text(row)) });
+        let cells = (0..column.len())
+            .map(|row| if is_null(row) { "NULL".into() } else { plain(&formatter.text(row)) });
         Arc::new(StringArray::from_iter_values(cells)) as ArrayRef
     };
     let names = rows.schema_ref().fields().iter().map(|field| field.name());

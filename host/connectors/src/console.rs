@@ -101,11 +101,14 @@ impl Sink for Console {
         } else {
             self.table(batch.id, shown)
         };
-        let mut out = std::io::stdout().lock();
-        let printed = out.write_all(text.as_bytes()).and_then(|()| out.flush());
-        printed.map_err(|error| Error::unavailable(format!("cannot write to standard output: {error}")))?;
-        Ok(Durable::default())
+        print(&text).map(|()| Durable::default())
     }
+}
+
+fn print(text: &str) -> Result<()> {
+    let mut out = std::io::stdout().lock();
+    let printed = out.write_all(text.as_bytes()).and_then(|()| out.flush());
+    printed.map_err(|error| Error::unavailable(format!("cannot write to standard output: {error}")))
 }
 
 struct Writer {
@@ -139,6 +142,11 @@ impl SinkWriter for Writer {
             shown.cells.push(cells.collect());
         }
         Ok(())
+    }
+
+    /// JSON lines leave at once. A table waits for the commit, since its columns must line up.
+    fn end_step(&mut self) -> Result<()> {
+        print(&std::mem::take(&mut self.shown.lines))
     }
 
     fn finish(self: Box<Self>) -> Result<Value> {

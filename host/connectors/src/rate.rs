@@ -57,7 +57,11 @@ struct Stretch {
 
 impl Stretch {
     fn reached(self) -> Position {
-        if self.end == self.to.value { self.to } else { Position { given: self.end - self.from.value, ..self.from } }
+        if self.end == self.to.value {
+            self.to
+        } else {
+            Position { given: self.end - self.from.value, ..self.from }
+        }
     }
 }
 
@@ -105,7 +109,14 @@ impl Rate {
             Pace::PerSecond { rows, ramp_seconds }
         };
         let position = Position { offset: 0, value: 0, time: 0, given: 0 };
-        Ok(Self { pace, clock: context.clock.clone(), position, last_offset: i64::MAX, alarm: None, real_time: false })
+        Ok(Self {
+            pace,
+            clock: context.clock.clone(),
+            position,
+            last_offset: i64::MAX,
+            alarm: None,
+            real_time: false,
+        })
     }
 
     fn steps_due(&self) -> i64 {
@@ -169,7 +180,12 @@ impl Source for Rate {
             return Ok(None);
         }
         let time = from.time.saturating_add(length);
-        let to = Position { offset: from.offset + steps, value: from.value + rows.max(from.given), time, given: 0 };
+        let to = Position {
+            offset: from.offset + steps,
+            value: from.value + rows.max(from.given),
+            time,
+            given: 0,
+        };
         let stretch = Stretch { from, to, spread, end: from.value + ready.max(from.given) };
         Ok(Some(Range { end: stretch.reached().offset.into(), detail: stored::encode(&stretch)? }))
     }
@@ -180,7 +196,10 @@ impl Source for Rate {
             let values = first..stretch.end.min(first + SPLIT_ROWS);
             Box::new(RateSplit { stretch, values, columns: scan.columns.clone() }) as _
         };
-        Ok((stretch.from.value + stretch.from.given..stretch.end).step_by(SPLIT_ROWS as usize).map(split).collect())
+        Ok((stretch.from.value + stretch.from.given..stretch.end)
+            .step_by(SPLIT_ROWS as usize)
+            .map(split)
+            .collect())
     }
 
     fn seal(&mut self, _batch_id: u64, range: Option<&Range>) -> Result<Durable> {

@@ -68,10 +68,14 @@ fn blame(field: String) -> impl FnOnce(Error) -> Error {
 fn check_real_time(spec: &QuerySpec) -> Result<()> {
     const WAY_OUT: &str = "leave `trigger` out to run a batch as soon as there is data";
     if let Some((name, _)) = spec.sinks.iter().find(|(_, sink)| sink.output_mode == OutputMode::Complete) {
-        refuse!("real-time mode would write the whole result to `{name}` for every row; use `outputMode: update`, or {WAY_OUT}");
+        refuse!(
+            "real-time mode would write the whole result to `{name}` for every row; use `outputMode: update`, or {WAY_OUT}"
+        );
     }
     match spec.sources.iter().find(|(_, source)| source.options.get("path").is_some()) {
-        Some((name, _)) => refuse!("source `{name}` reads files, which arrive in batches, so real-time mode cannot help; {WAY_OUT}"),
+        Some((name, _)) => refuse!(
+            "source `{name}` reads files, which arrive in batches, so real-time mode cannot help; {WAY_OUT}"
+        ),
         None => Ok(()),
     }
 }

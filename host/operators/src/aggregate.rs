@@ -104,8 +104,18 @@ impl Calls {
     }
 }
 
-pub(crate) fn store(table: &mut Table, mode: OutputMode, key: &[u8], value: &[u8], expiry: Micros) -> Result<()> {
-    if mode == OutputMode::Update { table.put_and_note(key, value, expiry) } else { table.put(key, value, expiry) }
+pub(crate) fn store(
+    table: &mut Table,
+    mode: OutputMode,
+    key: &[u8],
+    value: &[u8],
+    expiry: Micros,
+) -> Result<()> {
+    if mode == OutputMode::Update {
+        table.put_and_note(key, value, expiry)
+    } else {
+        table.put(key, value, expiry)
+    }
 }
 
 /// Visits the groups that the output mode emits, and drops those that the watermark has closed.
@@ -118,9 +128,7 @@ pub(crate) fn drain(
     let watermark = watermark.unwrap_or(Micros::MIN);
     match mode {
         OutputMode::Complete => table.for_each(emit),
-        OutputMode::Update => {
-            table.take_noted(emit).and_then(|()| table.expire(watermark, &mut |_| Ok(())))
-        }
+        OutputMode::Update => table.take_noted(emit).and_then(|()| table.expire(watermark, &mut |_| Ok(()))),
         OutputMode::Append => table.expire(watermark, emit),
     }
 }

@@ -16,7 +16,11 @@ use wasmill_state::{
     codec::{Decoder, read_i64, write_i64},
 };
 
-use crate::{Blueprint, Chunk, OUTPUT_ROWS, Operator, Routing, Step, aggregate::{Calls, drain, store}, layout, take};
+use crate::{
+    Blueprint, Chunk, OUTPUT_ROWS, Operator, Routing, Step,
+    aggregate::{Calls, drain, store},
+    layout, take,
+};
 
 pub(crate) fn blueprint(aggregation: &Aggregation, node: &Node) -> Blueprint {
     let calls = Calls::new(aggregation, node);

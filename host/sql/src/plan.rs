@@ -58,11 +58,17 @@ pub enum Op {
     Filter(Expr),
     /// Replaces the last column, an array or a map, with a row for each of its elements. The new
     /// columns are the position (INT, if asked for), then the element, or the key and the value.
-    Unnest { outer: bool, position: bool },
+    Unnest {
+        outer: bool,
+        position: bool,
+    },
     /// The inputs have the same types.
     Union,
     /// Passes its rows on, and notes the times in `column`.
-    Watermark { column: usize, spec: WatermarkSpec },
+    Watermark {
+        column: usize,
+        spec: WatermarkSpec,
+    },
     /// The second input is static. The kind is `Inner`, `Left`, `Semi` or `Anti`.
     Lookup(Join),
     /// Both inputs are streams. The kind is not `Anti`.
@@ -72,9 +78,15 @@ pub enum Op {
     /// Sorts each batch's whole output. In complete mode and on static rows alone.
     Sort(Vec<(usize, SortOptions)>),
     /// Counts over the query's life if it has an `id` (append mode), and otherwise within each batch.
-    Limit { skip: u64, fetch: Option<u64> },
+    Limit {
+        skip: u64,
+        fetch: Option<u64>,
+    },
     /// `map` or `flatMap`. The output is the `keep` columns, then the function's.
-    Map { call: Call, keep: Vec<usize> },
+    Map {
+        call: Call,
+        keep: Vec<usize>,
+    },
     /// The second input, if there is one, is the initial state: the key columns, then the function's `initial`.
     Stateful(Stateful),
 }

@@ -153,28 +153,23 @@ impl Shard {
                 continue;
             }
             let mut unchecked = 0;
-            changelog::read(
-                store,
-                &folder.join(&file.name),
-                file.size,
-                |group, number, mut changes| {
-                    if !self.groups.contains(&group) || !stored.needs(file, group) {
-                        return Ok(());
+            changelog::read(store, &folder.join(&file.name), file.size, |group, number, mut changes| {
+                if !self.groups.contains(&group) || !stored.needs(file, group) {
+                    return Ok(());
+                }
+                unchecked += changes.len();
+                if let Some((_, table)) = self.tables(group).find(|(known, _)| *known == number) {
+                    while !changes.is_empty() {
+                        table.apply(Change::read(&mut changes)?)?;
                     }
-                    unchecked += changes.len();
-                    if let Some((_, table)) = self.tables(group).find(|(known, _)| *known == number) {
-                        while !changes.is_empty() {
-                            table.apply(Change::read(&mut changes)?)?;
-                        }
-                        table.mark_clean()?;
-                    }
-                    if unchecked > 1 << 20 {
-                        unchecked = 0;
-                        self.keep_within_budget()?;
-                    }
-                    Ok(())
-                },
-            )?;
+                    table.mark_clean()?;
+                }
+                if unchecked > 1 << 20 {
+                    unchecked = 0;
+                    self.keep_within_budget()?;
+                }
+                Ok(())
+            })?;
         }
         for (index, (operator, layouts)) in operators.iter().enumerate() {
             for (position, layout) in layouts.iter().enumerate() {

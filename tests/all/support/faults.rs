@@ -45,7 +45,9 @@ struct Plan {
 impl FaultyStore {
     /// Fails the write with this number, from 0.
     pub fn new(fault: Fault, at: usize) -> Self {
-        Self(Plan { fault, at, writes: 0.into(), struck: false.into(), before_write: Box::new(|_| {}) }.into())
+        Self(
+            Plan { fault, at, writes: 0.into(), struck: false.into(), before_write: Box::new(|_| {}) }.into(),
+        )
     }
 
     /// Fails nothing, but calls `hook` before each write, so that a test can pause the writer there.
@@ -87,7 +89,12 @@ impl Store for FaultyStore {
     }
 
     fn upload(&self, path: &Path) -> Result<Box<dyn Upload>> {
-        Ok(Box::new(FaultyUpload { store: self.clone(), path: path.into(), file: LocalStore.upload(path)?, bytes: Vec::new() }))
+        Ok(Box::new(FaultyUpload {
+            store: self.clone(),
+            path: path.into(),
+            file: LocalStore.upload(path)?,
+            bytes: Vec::new(),
+        }))
     }
 
     fn create(&self, path: &Path, bytes: &[u8]) -> Result<bool> {
@@ -126,6 +133,8 @@ impl Upload for FaultyUpload {
         let Self { store, path, mut file, bytes } = *self;
         let (head, tail) = bytes.split_at(bytes.len() / 2);
         file.write_all(head).unwrap();
-        store.write(&path, true, || file.write_all(tail).map_err(Error::unavailable).and_then(|()| file.finish()))
+        store.write(&path, true, || {
+            file.write_all(tail).map_err(Error::unavailable).and_then(|()| file.finish())
+        })
     }
 }

@@ -13,7 +13,9 @@ use std::{
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use wasmill_engine::{Budget, Environment, Observer, Outcome, Query, Runtime, STACK_BYTES, batch_sql, state_tables};
+use wasmill_engine::{
+    Budget, Environment, Observer, Outcome, Query, Runtime, STACK_BYTES, batch_sql, state_tables,
+};
 use wasmill_model::{Result, Zone, document, progress::Progress, signal::Signal, time::Clock};
 use wasmill_sandbox::{Limits, Sandbox};
 use wasmill_storage::{LocalStore, Storage, Store};
@@ -86,16 +88,34 @@ impl Scenario {
         let mut query = document::to_value(query).unwrap();
         let has_sinks = query.get("sinks").is_some();
         let sink = json!({"format": "json", "options": {"path": "out"}});
-        let defaults = [("trigger", json!("availableNow")), ("checkpointLocation", json!("checkpoint")), ("parallelism", json!(2))];
+        let defaults = [
+            ("trigger", json!("availableNow")),
+            ("checkpointLocation", json!("checkpoint")),
+            ("parallelism", json!(2)),
+        ];
         for (field, value) in defaults.into_iter().chain((!has_sinks).then_some(("sink", sink))) {
             query.as_object_mut().unwrap().entry(field).or_insert(value);
         }
         let folder = tempfile::tempdir().unwrap();
-        for path in query["sources"].as_object().unwrap().values().filter_map(|source| source["options"]["path"].as_str()) {
+        for path in query["sources"]
+            .as_object()
+            .unwrap()
+            .values()
+            .filter_map(|source| source["options"]["path"].as_str())
+        {
             fs::create_dir_all(folder.path().join(path)).unwrap();
         }
         let (clock, store) = (Arc::new(ManualClock(NOON.into())), Arc::new(LocalStore));
-        Self { query, limits: Limits::default(), store, state_memory: u64::MAX, folder, clock, files: 0, seen: Vec::new() }
+        Self {
+            query,
+            limits: Limits::default(),
+            store,
+            state_memory: u64::MAX,
+            folder,
+            clock,
+            files: 0,
+            seen: Vec::new(),
+        }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -140,9 +160,12 @@ impl Scenario {
     }
 
     pub fn start(&self) -> Result<Running> {
-        let (query, signal, recorder) = (self.prepare()?, Arc::new(Signal::default()), Arc::new(Recorder::default()));
+        let (query, signal, recorder) =
+            (self.prepare()?, Arc::new(Signal::default()), Arc::new(Recorder::default()));
         let handles = (signal.clone(), recorder.clone());
-        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || query.run(handles.0, handles.1));
+        let thread = std::thread::Builder::new()
+            .stack_size(STACK_BYTES)
+            .spawn(move || query.run(handles.0, handles.1));
         Ok(Running { signal, recorder, thread: Some(thread.unwrap()) })
     }
 
@@ -161,7 +184,12 @@ impl Scenario {
             }
             match entry.path().is_dir() {
                 true => rows.extend(self.rows(&format!("{folder}/{name}"))),
-                false => rows.extend(fs::read_to_string(entry.path()).unwrap().lines().map(|line| line.parse::<Value>().unwrap())),
+                false => rows.extend(
+                    fs::read_to_string(entry.path())
+                        .unwrap()
+                        .lines()
+                        .map(|line| line.parse::<Value>().unwrap()),
+                ),
             }
         }
         sorted(rows)
@@ -179,9 +207,14 @@ impl Scenario {
     /// SQL over the newest committed state.
     pub fn state(&self, sql: &str) -> Vec<Value> {
         let runtime = self.runtime();
-        let (_, tables) = state_tables(&runtime, Arc::new(LocalStore), &self.path("checkpoint"), None).unwrap();
+        let (_, tables) =
+            state_tables(&runtime, Arc::new(LocalStore), &self.path("checkpoint"), None).unwrap();
         let rows = batch_sql(&runtime, sql, &tables, Zone::UTC, usize::MAX, Arc::default()).unwrap().rows;
-        sorted((0..rows.num_rows()).map(|row| wasmill_text::json::row_text(&rows, row, Zone::UTC).parse().unwrap()).collect())
+        sorted(
+            (0..rows.num_rows())
+                .map(|row| wasmill_text::json::row_text(&rows, row, Zone::UTC).parse().unwrap())
+                .collect(),
+        )
     }
 }
 

@@ -76,11 +76,14 @@ impl Lease {
     pub fn settled_head(&self) -> Result<Head> {
         loop {
             let head = self.checkpoint.head()?;
-            if !head.planned.iter().any(|planned| planned.open) && !head.commit.iter().any(|commit| commit.open) {
+            if !head.planned.iter().any(|planned| planned.open)
+                && !head.commit.iter().any(|commit| commit.open)
+            {
                 return Ok(head);
             }
             let (batch_id, last) = (head.next_batch(), head.commit.unwrap_or_default());
-            let filler = |batch_id, open| Commit { batch_id, writer: self.attempt.clone(), open, ..last.clone() };
+            let filler =
+                |batch_id, open| Commit { batch_id, writer: self.attempt.clone(), open, ..last.clone() };
             if matches!(self.commit(&filler(batch_id, true))?, Logged::Ours) {
                 let (Logged::Ours | Logged::Overtaken) = self.commit(&filler(batch_id + 1, false))?;
             }

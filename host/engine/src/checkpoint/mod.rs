@@ -211,7 +211,14 @@ impl Checkpoint {
         let head = lease.settled_head()?;
         let (batch_id, sinks) = (head.next_batch(), head.commit.unwrap_or_default().sinks);
         let time = chrono::Utc::now().timestamp_micros();
-        match lease.commit(&Commit { batch_id, writer: lease.attempt.clone(), time, sinks, open: false, ..target })? {
+        match lease.commit(&Commit {
+            batch_id,
+            writer: lease.attempt.clone(),
+            time,
+            sinks,
+            open: false,
+            ..target
+        })? {
             Logged::Ours if head.published => lease.mark_published(batch_id),
             Logged::Ours => Ok(()),
             Logged::Overtaken => refuse!("the query committed a batch meanwhile; stop it and rewind again"),

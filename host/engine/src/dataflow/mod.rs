@@ -308,12 +308,19 @@ impl Dataflow {
     }
 
     pub fn latest_event_time(&self, node: NodeId) -> Option<Micros> {
-        self.workers.iter().filter_map(|worker| worker.local.tally.nodes[node].event_times).map(|times| times.max).max()
+        self.workers
+            .iter()
+            .filter_map(|worker| worker.local.tally.nodes[node].event_times)
+            .map(|times| times.max)
+            .max()
     }
 
     /// The rows read since the tally was last taken.
     pub fn source_rows(&self) -> u64 {
-        let nodes = self.workers.iter().flat_map(|worker| worker.local.tally.nodes.iter().zip(&self.graph.plan.nodes));
+        let nodes = self
+            .workers
+            .iter()
+            .flat_map(|worker| worker.local.tally.nodes.iter().zip(&self.graph.plan.nodes));
         nodes.filter(|(_, node)| matches!(node.op, Op::Source(_))).map(|(counts, _)| counts.rows).sum()
     }
 
@@ -325,7 +332,12 @@ impl Dataflow {
     /// Ends a batch: takes the sinks' writers, and logs the state's changes or with no destination forgets them.
     pub fn freeze(&mut self, state: Option<(Destination, &Manifest)>) -> Result<Frozen> {
         let instants = self.instants;
-        let changed = self.workers.iter_mut().map(|worker| worker.shard.has_changes()).filter(|changed| *changed).count();
+        let changed = self
+            .workers
+            .iter_mut()
+            .map(|worker| worker.shard.has_changes())
+            .filter(|changed| *changed)
+            .count();
         let parts = threads::each(&mut self.workers, changed > 1, |worker| {
             let writers = worker.local.close_writers(instants, None)?;
             let report = match state {
@@ -335,7 +347,11 @@ impl Dataflow {
             Ok((writers, report))
         })?;
         let (writers, state): (Vec<_>, _) = parts.into_iter().unzip();
-        Ok(Frozen { writers: writers.into_iter().filter(|writers| !writers.is_empty()).collect(), targets: self.targets.len(), state })
+        Ok(Frozen {
+            writers: writers.into_iter().filter(|writers| !writers.is_empty()).collect(),
+            targets: self.targets.len(),
+            state,
+        })
     }
 
     /// For each of [`Graph::stateful`]. Updates and removals are those since the last call.

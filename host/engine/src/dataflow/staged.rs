@@ -25,7 +25,9 @@ pub(crate) struct Staged {
 
 impl Frozen {
     pub fn finish(self) -> Result<Staged> {
-        let finish = |writers: Writers| writers.into_iter().map(|(target, writer)| Ok((target, writer.finish()?))).collect();
+        let finish = |writers: Writers| {
+            writers.into_iter().map(|(target, writer)| Ok((target, writer.finish()?))).collect()
+        };
         let reports: Vec<Vec<(usize, Value)>> = threads::each(self.writers, true, finish)?;
         let mut sinks = vec![Vec::new(); self.targets];
         reports.into_iter().flatten().for_each(|(target, report)| sinks[target].push(report));

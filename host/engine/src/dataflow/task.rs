@@ -322,7 +322,9 @@ impl Local {
     }
 
     pub fn end_step(&mut self) -> Result<()> {
-        self.writers.iter_mut().try_for_each(|writer| if let Some(Writer::Sink(writer)) = writer { writer.end_step() } else { Ok(()) })
+        self.writers.iter_mut().try_for_each(|writer| {
+            if let Some(Writer::Sink(writer)) = writer { writer.end_step() } else { Ok(()) }
+        })
     }
 
     /// Ends the batch for the functions that this worker wrote to, and hands over its other writers.
@@ -332,7 +334,9 @@ impl Local {
         for (target, writer) in self.writers.iter_mut().enumerate() {
             match (writer.take(), &mut self.runners[first_target + target]) {
                 (Some(Writer::Sink(writer)), _) => open.push((target, writer)),
-                (Some(Writer::Function(_)), Some(runner)) => runner.close_partition(instants.moment(None), error)?,
+                (Some(Writer::Function(_)), Some(runner)) => {
+                    runner.close_partition(instants.moment(None), error)?
+                }
                 _ => {}
             }
         }

@@ -117,7 +117,12 @@ impl Driver {
         seen.chain(watermark).map(|(name, time)| (name.into(), iso(time))).collect()
     }
 
-    fn state_operators(&self, tally: &Tally, usages: Vec<wasmill_state::Usage>, staging: Duration) -> Vec<StateOperatorProgress> {
+    fn state_operators(
+        &self,
+        tally: &Tally,
+        usages: Vec<wasmill_state::Usage>,
+        staging: Duration,
+    ) -> Vec<StateOperatorProgress> {
         let shards = self.dataflow.parallelism() as u64;
         let operators = self.dataflow.graph.stateful().zip(usages).map(|((node, name, blueprint), usage)| {
             let counts = &tally.nodes[node];
