@@ -9,7 +9,8 @@ use crate::{
 
 pub struct Column {
     pub(crate) field: Field,
-    pub(crate) len: usize,
+    /// The values written, for a BOOLEAN or a STRUCT. Other types count by their buffers.
+    counted: usize,
     /// While it is written, it reaches only as far as the last NULL.
     validity: Vec<u8>,
     offsets: Vec<u8>,
@@ -27,7 +28,7 @@ impl Column {
             _ => Vec::new(),
         };
         let mut column =
-            Self { field, len: 0, validity: Vec::new(), offsets: Vec::new(), data: Vec::new(), children };
+            Self { field, counted: 0, validity: Vec::new(), offsets: Vec::new(), data: Vec::new(), children };
         if column.has_offsets() {
             column.offsets = vec![0; 4];
         }
@@ -55,7 +56,8 @@ impl Column {
     fn take(&mut self, buffers: &mut Vec<Vec<u8>>) {
         // The next page is likely to be as large as this one.
         let renew = |buffer: &mut Vec<u8>| mem::replace(buffer, Vec::with_capacity(buffer.len()));
-        let len = mem::take(&mut self.len);
+        let len = self.len();
+        self.counted = 0;
         if !self.validity.is_empty() {
             self.validity.resize(len.div_ceil(8), 0xff);
         }
@@ -68,6 +70,14 @@ impl Column {
             buffers.push(renew(&mut self.data));
         }
         self.children.iter_mut().for_each(|child| child.take(buffers));
+    }
+
+    fn len(&self) -> usize {
+        match self.field.data_type.width() {
+            Some(width) => self.data.len() / width,
+            None if self.has_offsets() => self.offsets.len() / 4 - 1,
+            None => self.counted,
+        }
     }
 
     fn bytes(&self) -> usize {
@@ -116,52 +126,54 @@ impl Column {
     #[inline]
     pub(crate) fn push_fixed<const WIDTH: usize>(&mut self, value: [u8; WIDTH]) {
         self.data.extend_from_slice(&value);
-        self.len += 1;
     }
 
     #[inline]
-    pub(crate) fn extend_fixed<const WIDTH: usize>(
-        &mut self,
-        values: impl ExactSizeIterator<Item = [u8; WIDTH]>,
-    ) {
-        self.len += values.len();
+    pub(crate) fn extend_fixed<const WIDTH: usize>(&mut self, values: impl Iterator<Item = [u8; WIDTH]>) {
         self.data.extend(values.flatten());
     }
 
     #[inline]
     pub(crate) fn push_bit(&mut self, value: bool) {
-        self.data.resize(self.len / 8 + 1, 0);
-        self.data[self.len / 8] |= u8::from(value) << (self.len % 8);
-        self.len += 1;
+        self.data.resize(self.counted / 8 + 1, 0);
+        self.data[self.counted / 8] |= u8::from(value) << (self.counted % 8);
+        self.counted += 1;
     }
 
-    #[inline]
+    /// A copy of unknown length is a call out of WebAssembly, which costs more than a short value does.
+    #[inline(always)]
     pub(crate) fn push_slice(&mut self, value: &[u8]) {
-        self.data.extend_from_slice(value);
+        match value.len() {
+            0..4 => value.iter().for_each(|byte| self.data.push(*byte)),
+            4..8 => append_by_ends::<4>(&mut self.data, value),
+            8..=16 => append_by_ends::<8>(&mut self.data, value),
+            17..=32 => append_by_ends::<16>(&mut self.data, value),
+            _ => self.data.extend_from_slice(value),
+        }
         self.push_offset(self.data.len());
     }
 
     /// Ends an array or a map whose content has been written to the children.
     #[inline]
     pub(crate) fn end_collection(&mut self) {
-        self.push_offset(self.children[0].len);
+        self.push_offset(self.children[0].len());
     }
 
     /// Ends a struct whose fields have been written to the children.
     #[inline]
     pub fn end_struct(&mut self) {
-        self.len += 1;
+        self.counted += 1;
     }
 
-    #[inline]
+    #[inline(always)]
     fn push_offset(&mut self, end: usize) {
         self.offsets.extend_from_slice(&(end as u32).to_le_bytes());
-        self.len += 1;
     }
 
     pub(crate) fn push_null(&mut self) {
-        self.validity.resize(self.len / 8 + 1, 0xff);
-        self.validity[self.len / 8] &= !(1 << (self.len % 8));
+        let row = self.len();
+        self.validity.resize(row / 8 + 1, 0xff);
+        self.validity[row / 8] &= !(1 << (row % 8));
         match &self.field.data_type {
             DataType::Boolean => self.push_bit(false),
             DataType::String | DataType::Binary => self.push_slice(&[]),
@@ -169,9 +181,27 @@ impl Column {
             other => {
                 self.data.resize(self.data.len() + other.width().unwrap_or(0), 0);
                 self.children.iter_mut().for_each(Self::push_null);
-                self.len += 1;
+                self.counted += 1;
             }
         }
+    }
+}
+
+/// Appends from `N` to `2 * N` bytes, as their first `N` and their last `N`.
+#[inline(always)]
+fn append_by_ends<const N: usize>(buffer: &mut Vec<u8>, value: &[u8]) {
+    let (Some(first), Some(last), true) =
+        (value.first_chunk::<N>(), value.last_chunk::<N>(), value.len() <= 2 * N)
+    else {
+        return buffer.extend_from_slice(value);
+    };
+    buffer.reserve(value.len());
+    // SAFETY: there is room for `value`, and the two writes lie within it and cover all of it.
+    unsafe {
+        let end = buffer.as_mut_ptr().add(buffer.len());
+        end.cast::<[u8; N]>().write(*first);
+        end.add(value.len() - N).cast::<[u8; N]>().write(*last);
+        buffer.set_len(buffer.len() + value.len());
     }
 }
 

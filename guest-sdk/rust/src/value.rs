@@ -176,7 +176,7 @@ macro_rules! sliced {
                 Ok($read(column, row).into())
             }
 
-            #[inline]
+            #[inline(always)]
             fn write(&self, column: &mut Column) {
                 let value: &$target = self;
                 column.push_slice(value.as_ref());
@@ -302,6 +302,16 @@ mod tests {
         assert_eq!(rows.table.row::<Vec<Option<&str>>>(0).unwrap(), [Some("a"), None]);
         assert!(rows.table.row::<Vec<&str>>(0).unwrap_err().to_string().contains("`tags` holds a NULL"));
         assert_eq!(rows.table.row::<Option<Vec<String>>>(1).unwrap(), None);
+    }
+
+    #[test]
+    fn strings_of_every_short_length_survive() {
+        let all: String = ('0'..='z').collect();
+        let mut rows = Owned::new(String::fields("text"));
+        (0..40).for_each(|length| (&all[..length]).write_row(rows.add_rows_in_turn(1)));
+        let table = rows.take().data;
+        rows.table.load(table);
+        (0..40).for_each(|length| assert_eq!(rows.table.row::<&str>(length).unwrap(), &all[..length]));
     }
 
     #[test]

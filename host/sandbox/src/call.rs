@@ -317,7 +317,9 @@ impl<'a> Call<'a> {
         if count != expected {
             blame!("it returned {count} rows for {expected} input rows");
         }
-        let distinct = self.pages.iter().all(|(_, owners)| owners.is_sorted_by(|a, b| a < b))
+        // Without an early exit, the comparison is vectorised.
+        let rising = |owners: &[u32]| owners.iter().zip(&owners[1..]).fold(true, |all, (a, b)| all & (a < b));
+        let distinct = self.pages.iter().all(|(_, owners)| rising(owners))
             && self.pages.is_sorted_by(|(_, a), (_, b)| a.last() < b.first());
         if !distinct {
             blame!("it returned more than one row for an input row");

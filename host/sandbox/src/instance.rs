@@ -139,6 +139,8 @@ fn explain(error: &wasmtime::Error, host: &Host, last_words: &str) -> Fault {
         _ if error.is::<I32Exit>() => "it exited".into(),
         _ => printable(&error.root_cause().to_string()),
     };
+    // Rust's hint to set a variable cannot be followed here.
+    let last_words = last_words.split("note: run with `RUST_BACKTRACE").next().unwrap_or_default();
     if !last_words.trim().is_empty() {
         message = format!("{message}: {}", printable(last_words.trim()));
     }

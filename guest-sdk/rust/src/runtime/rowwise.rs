@@ -111,19 +111,20 @@ impl Call {
         &'a mut self,
         mut function: impl FnMut(&'a [Column], usize) -> Result<T>,
     ) -> Result<()> {
-        let (input, has_output) = (&*self.input.columns, !self.signature.output.is_empty());
-        let mut row = 0;
-        while row < self.failures.handled {
-            let output = self.output.add_rows_in_turn(usize::from(has_output));
+        let (input, output) = (&*self.input.columns, &mut *self.output.table.columns);
+        for row in 0..self.input.rows {
             match function(input, row) {
                 Ok(value) => value.write_row(output),
                 Err(error) => {
                     output.iter_mut().for_each(Column::push_null);
                     self.failures.add(row, error);
+                    if self.failures.handled == row + 1 {
+                        break;
+                    }
                 }
             }
-            row += 1;
         }
+        self.output.table.rows = if output.is_empty() { 0 } else { self.failures.handled };
         Ok(())
     }
 
