@@ -120,3 +120,14 @@ pub fn condition(what: &str, value: Expr) -> Result<Expr> {
 pub fn wrong_type(what: &str, wanted: &str, found: &DataType) -> Error {
     Error::invalid(format!("{what} needs {wanted}, not {}; CAST it or give another value", type_name(found)))
 }
+
+pub fn check_arity(name: &str, allowed: &std::ops::RangeInclusive<usize>, given: usize) -> Result<()> {
+    let wanted = match (*allowed.start(), *allowed.end()) {
+        _ if allowed.contains(&given) => return Ok(()),
+        (least, usize::MAX) => format!("{least} or more arguments"),
+        (1, 1) => "1 argument".into(),
+        (least, most) if least == most => format!("{least} arguments"),
+        (least, most) => format!("{least} to {most} arguments"),
+    };
+    Err(Error::invalid(format!("{name} takes {wanted}, not {given}")))
+}

@@ -37,7 +37,12 @@ pub fn expand(array: &ArrayRef, rows: usize) -> Result<ArrayRef> {
     match array.len() == rows {
         true => Ok(array.clone()),
         false if array.is_null(0) => Ok(new_null_array(array.data_type(), rows)),
-        false => Ok(take(array, &UInt32Array::from(vec![0; rows]), None)?),
+        false => {
+            if array.data_type().primitive_width().is_none() {
+                crate::nested::offset(array.to_data().get_slice_memory_size()?.saturating_mul(rows))?;
+            }
+            Ok(take(array, &UInt32Array::from(vec![0; rows]), None)?)
+        }
     }
 }
 

@@ -11,6 +11,7 @@ pub mod decimal;
 mod display;
 mod evaluate;
 mod expr;
+pub mod hash;
 pub mod interval;
 pub mod kernel;
 pub mod nested;
