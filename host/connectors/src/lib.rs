@@ -13,6 +13,8 @@ mod sink;
 mod socket;
 mod source;
 mod stored;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

@@ -118,7 +118,8 @@ impl Preamble {
         }
         let by_name = inferred || (options.enforce_schema != Some(true) && (missing.is_empty() || !in_place));
         let warning = match (missing.is_empty() || inferred || options.enforce_schema.is_some(), by_name) {
-            (true, _) => None,
+            (true, _) => (line > 0)
+                .then(|| "the lines above the header are skipped; set `skipRows` if that is right".into()),
             (_, true) => Some(format!(
                 "{mismatch}, so columns are matched by name where they can be; set `enforceSchema: true` to match them all by position"
             )),
@@ -158,7 +159,7 @@ impl Preamble {
     }
 
     /// With no schema to go by: the separator is the one that gives most records one width, and the
-    /// header is the first record that is not a mere title, with a single filled field.
+    /// header is the first record that, unlike a title, fills most of that width.
     pub fn guess(records: &[&str], options: &ReadOptions) -> Self {
         let usual_width = |dialect: &Dialect| {
             let widths: Vec<usize> = records.iter().map(|record| dialect.fields(record).count()).collect();
@@ -175,13 +176,11 @@ impl Preamble {
             .filter(|((count, _), _)| options.header && 2 * count > records.len())
             .max_by_key(|(fit, _)| *fit)
             .unwrap_or(((0, 1), options.dialect.clone()));
-        let filled =
-            |record: &&str| dialect.split(record).iter().filter(|text| !text.trim().is_empty()).count();
         let is_header = |record: &&str| {
-            filled(record) > 1
-                || (width == 2
-                    && dialect.split(record).first().is_some_and(String::is_empty)
-                    && filled(record) == 1)
+            let filled: Vec<bool> =
+                dialect.split(record).iter().map(|text| !text.trim().is_empty()).collect();
+            // The index column of a data frame has no name.
+            filled == [false, true] || 2 * filled.iter().filter(|filled| **filled).count() > width
         };
         let line = records.iter().position(is_header).filter(|_| width > 1).unwrap_or(0);
         let mut names = records.get(line).map_or(Vec::new(), |record| header_names(&dialect, record));

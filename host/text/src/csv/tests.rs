@@ -70,8 +70,12 @@ fn a_header_tells_the_order_the_separator_and_where_the_data_starts() {
         &["sep=|", "id|unit_price", "1|2"],
     ];
     for lines in files {
-        let expected = (r#"{"id":1,"unit_price":2}"#.into(), String::new());
-        assert_eq!(read("id INT, unit_price INT", &[("header", "true")], lines), expected, "{lines:?}");
+        let (rows, message) = read("id INT, unit_price INT", &[("header", "true")], lines);
+        assert_eq!(rows, r#"{"id":1,"unit_price":2}"#, "{lines:?}");
+        assert!(
+            if lines.len() == 2 { message.is_empty() } else { message.contains("skipRows") },
+            "{message}"
+        );
     }
     let (rows, message) = read("id INT, n INT", &[("header", "true")], &["a,b", "1,2"]);
     assert!(rows == r#"{"id":1,"n":2}"# && message.contains("by position"));
