@@ -7,4 +7,6 @@ mod cli;
 mod crashes;
 mod fencing;
 mod properties;
+mod sandbox;
+mod user_state;
 mod watermarks;

@@ -12,6 +12,7 @@ mod join;
 mod limit;
 mod session;
 mod sort;
+mod stateful;
 mod unnest;
 
 use std::sync::Arc;
@@ -84,6 +85,8 @@ pub struct Step<'a> {
     pub batch_time: Micros,
     /// The watermark that evicts and emits. `None` if none reaches this node.
     pub watermark: Option<Micros>,
+    /// The one by which rows are late, which is the previous batch's.
+    pub late_watermark: Option<Micros>,
     pub output: &'a mut dyn Output,
 }
 
@@ -106,6 +109,7 @@ pub fn blueprint(plan: &Plan, node: &Node) -> Result<Option<Blueprint>> {
         Op::Aggregate(aggregation) => aggregate::blueprint(aggregation, node),
         Op::Dedup(dedup) => dedup::blueprint(dedup, &input(0)),
         Op::StreamJoin(join) => join::blueprint(join, [input(0), input(1)], node),
+        Op::Stateful(spec) => stateful::blueprint(spec, &input(0), node)?,
         Op::Sort(order) => sort::blueprint(order, node),
         Op::Limit { skip, fetch } => limit::blueprint(*skip, *fetch, node),
         _ => return Ok(None),

@@ -9,7 +9,7 @@ use std::{
 };
 
 pub use faults::{Fault, FaultyStore};
-pub use scenario::{Scenario, sorted};
+pub use scenario::{Run, Scenario, sorted};
 
 pub fn checkout() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().into()

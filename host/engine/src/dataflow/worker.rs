@@ -74,6 +74,7 @@ impl Worker {
         };
         let (batch_id, batch_time) = (scene.instants.batch_id, scene.instants.time);
         let watermark = scene.graph.watermark_at(node, scene.instants.watermarks.current);
+        let late_watermark = scene.graph.watermark_at(node, scene.instants.watermarks.late);
         Task::run(scene, &mut self.local, node, |at| {
             // Backwards, so that initial state comes before the stream.
             for (input, parts) in inputs.iter().enumerate().rev() {
@@ -83,7 +84,7 @@ impl Worker {
                         input,
                         chunk,
                         state,
-                        &mut Step { batch_id, batch_time, watermark, output: at },
+                        &mut Step { batch_id, batch_time, watermark, late_watermark, output: at },
                     )
                 })?;
             }
@@ -94,7 +95,10 @@ impl Worker {
             }
             if finish {
                 let began = Instant::now();
-                operator.finish(state, &mut Step { batch_id, batch_time, watermark, output: at })?;
+                operator.finish(
+                    state,
+                    &mut Step { batch_id, batch_time, watermark, late_watermark, output: at },
+                )?;
                 at.task.local.tally.nodes[node].finish_time += began.elapsed();
                 if let Some(blueprint) = scene.graph.blueprints[node].as_ref().filter(|_| is_scratch) {
                     *state = OperatorState::new(state.groups(), &blueprint.tables);
