@@ -1,9 +1,13 @@
 #!/usr/bin/env bash
-# Runs the Rust SDK's own tests, and then each Rust example as its README says.
+# Runs the Rust SDK's own tests, compiles the code in the docs, and runs each Rust example.
 set -euo pipefail
 . tests/guests/rust-env.sh
 
-env -u CARGO_BUILD_TARGET cargo test --quiet --release --locked --manifest-path guest-sdk/Cargo.toml --package wasmill
+test_natively() {
+    env -u CARGO_BUILD_TARGET cargo test --quiet --release --locked --manifest-path "$1/Cargo.toml"
+}
+test_natively guest-sdk/rust
+test_natively tests/guests/rust-docs
 cargo build --release --locked --manifest-path examples/Cargo.toml
 
 scratch=$(mktemp -d)

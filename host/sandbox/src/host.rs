@@ -29,6 +29,8 @@ pub struct Host {
     /// The bytes of all the instance's memories and tables.
     pub memory: usize,
     pub reached: Option<Limit>,
+    /// The call's items can be sent again one by one, so it is not worth waiting for the whole limit.
+    pub hurried: bool,
     /// When the call, or its latest page of input, began, and how much of that was spent on HTTP.
     began: Instant,
     waited: Duration,
@@ -45,6 +47,7 @@ impl Host {
             online: false,
             memory: 0,
             reached: None,
+            hurried: false,
             began: Instant::now(),
             waited: Duration::ZERO,
             signal,
@@ -71,7 +74,7 @@ impl Host {
     pub fn check_time(&mut self) -> Result<()> {
         self.signal.check()?;
         let limit = self.sandbox.limits.call_time;
-        if self.running_time() > limit {
+        if self.running_time() > if self.hurried { limit / 3 } else { limit } {
             self.reached = Some(Limit::Time);
             return Err(Error::guest(format!("it ran for longer than the time limit of {limit:?}")));
         }

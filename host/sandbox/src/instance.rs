@@ -120,6 +120,7 @@ fn run<T>(
     let ticking = sandbox.ticker.hold();
     let result = action(store);
     drop(ticking);
+    store.data_mut().hurried = false;
     let last_words = store.data().console.lock().end_call();
     result.map_err(|error| explain(&error, store.data(), &String::from_utf8_lossy(&last_words)))
 }

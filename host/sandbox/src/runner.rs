@@ -37,7 +37,8 @@ impl Runner {
         input: SchemaRef,
         context: Context,
     ) -> Result<Self> {
-        let takes_all = is_sink(signature.kind) && signature.input.fields().is_empty();
+        let is_sink = matches!(signature.kind, FunctionKind::Foreach | FunctionKind::ForeachBatch);
+        let takes_all = is_sink && signature.input.fields().is_empty();
         let declared = if takes_all { input.fields() } else { signature.input.fields() };
         if !declared.iter().map(|f| f.data_type()).eq(input.fields().iter().map(|f| f.data_type())) {
             let (label, given) = (&context.label, types::ddl(input.fields()));
@@ -62,6 +63,7 @@ impl Runner {
                 start,
                 context,
                 instance: None,
+                is_sink,
                 partition_open: false,
             },
             shape: Shape::new(signature, limits.output_bytes),
@@ -143,7 +145,7 @@ impl Runner {
                         _ if sent.len() > 1 => {
                             // Closing in costs several failures, which is too dear if each is a
                             // time-out or repeats a sink's effects.
-                            if limit == Some(Limit::Time) || is_sink(shape.signature.kind) {
+                            if limit == Some(Limit::Time) || worker.is_sink {
                                 alone_until = sent.end;
                             } else {
                                 pace.start_over();
@@ -183,6 +185,7 @@ struct Worker {
     context: Context,
     console: Arc<Mutex<Console>>,
     instance: Option<Instance>,
+    is_sink: bool,
     partition_open: bool,
 }
 
@@ -217,7 +220,9 @@ impl Worker {
         call: &mut Call<'_>,
         request: &Request,
     ) -> Result<(Verdict, f64), Fault> {
+        let hurried = call.items.len() > 1 && !self.is_sink;
         let instance = self.ready(moment)?;
+        instance.host().hurried = hurried;
         let outcome = instance.call(moment.batch_time, |exports, store| {
             lend(store, call, |store| match request {
                 Request::Transform(rows) => exports.call_transform(store, moment.into(), rows),
@@ -234,9 +239,14 @@ impl Worker {
             return Ok(());
         }
         self.insist(|worker| {
-            Ok(worker.ready(moment)?.call(moment.batch_time, |exports, store| {
+            let closed = worker.ready(moment)?.call(moment.batch_time, |exports, store| {
                 exports.call_close_partition(store, moment.into(), error)
-            })??)
+            })?;
+            // A batch that has already failed is not held up by retries.
+            Ok(closed.map_err(|failure| abi::Failure {
+                retryable: failure.retryable && error.is_none(),
+                ..failure
+            })?)
         })
     }
 
@@ -297,8 +307,4 @@ impl Worker {
 fn open(instance: &mut Instance, moment: Moment) -> Result<bool, Fault> {
     Ok(instance
         .call(moment.batch_time, |exports, store| exports.call_open_partition(store, moment.into()))??)
-}
-
-fn is_sink(kind: FunctionKind) -> bool {
-    matches!(kind, FunctionKind::Foreach | FunctionKind::ForeachBatch)
 }

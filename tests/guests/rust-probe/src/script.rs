@@ -41,6 +41,7 @@ struct Script {
     list: ListState<i64>,
     #[ttl(params.ttl)]
     map: MapState<i64, i64>,
+    #[ttl(Duration::from_secs(86_400))]
     pages: ListState<String>,
 }
 
