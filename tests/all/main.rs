@@ -9,4 +9,5 @@ mod fencing;
 mod properties;
 mod sandbox;
 mod user_state;
+mod real_time;
 mod watermarks;

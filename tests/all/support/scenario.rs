@@ -25,10 +25,12 @@ use super::eventually;
 /// Where every scenario's clock starts: 2026-03-01T12:00:00Z.
 const NOON: i64 = 1_772_366_400_000_000;
 
-struct ManualClock(AtomicI64);
+/// The time, and how often it has been read.
+struct ManualClock(AtomicI64, AtomicI64);
 
 impl Clock for ManualClock {
     fn now(&self) -> i64 {
+        self.1.fetch_add(1, SeqCst);
         self.0.load(SeqCst)
     }
 }
@@ -105,7 +107,7 @@ impl Scenario {
         {
             fs::create_dir_all(folder.path().join(path)).unwrap();
         }
-        let (clock, store) = (Arc::new(ManualClock(NOON.into())), Arc::new(LocalStore));
+        let (clock, store) = (Arc::new(ManualClock(NOON.into(), 0.into())), Arc::new(LocalStore));
         Self {
             query,
             limits: Limits::default(),
@@ -141,6 +143,11 @@ impl Scenario {
 
     pub fn advance_clock(&self, seconds: i64) {
         self.clock.0.fetch_add(seconds * 1_000_000, SeqCst);
+    }
+
+    /// It rises with every turn of the driver's loop.
+    pub fn clock_reads(&self) -> i64 {
+        self.clock.1.load(SeqCst)
     }
 
     pub fn runtime(&self) -> Arc<Runtime> {
@@ -235,6 +242,10 @@ impl Running {
             self.signal.wake();
             run
         })
+    }
+
+    pub fn wake(&self) {
+        self.signal.wake();
     }
 
     pub fn join(mut self) -> Result<Run> {
