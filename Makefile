@@ -42,4 +42,4 @@ package: dist
 	tests/package.sh
 
 bench: dist
-	WASMILL=$(abspath dist/wasmill) tests/bench/run.sh $(TARGET)/release $(BENCH)
+	tests/bench/run.sh $(TARGET)/release $(BENCH)
