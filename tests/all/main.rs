@@ -7,7 +7,7 @@ mod cli;
 mod crashes;
 mod fencing;
 mod properties;
+mod real_time;
 mod sandbox;
 mod user_state;
-mod real_time;
 mod watermarks;

@@ -12,7 +12,9 @@ use crate::support::{Fault, FaultyStore, Scenario, eventually};
 const RATE: u64 = 10;
 
 fn ticks(rest: &str) -> Scenario {
-    Scenario::new(&format!("sources: {{ticks: {{format: rate, options: {{rowsPerSecond: {RATE}}}}}}}\ntrigger: {{realTime: 20 ms}}\n{rest}"))
+    Scenario::new(&format!(
+        "sources: {{ticks: {{format: rate, options: {{rowsPerSecond: {RATE}}}}}}}\ntrigger: {{realTime: 20 ms}}\n{rest}"
+    ))
 }
 
 /// The seconds of the rate source that are committed.
@@ -73,7 +75,8 @@ fn a_checkpoint_moves_from_micro_batch_to_real_time_and_back() {
 #[test]
 fn every_failed_write_leaves_state_and_files_exactly_once() {
     for (fault, write) in Fault::ALL.into_iter().flat_map(|fault| (4..20).map(move |write| (fault, write))) {
-        let mut scenario = ticks("steps: [{dropDuplicates: [value]}, {name: v, dropDuplicates: [timestamp]}]");
+        let mut scenario =
+            ticks("steps: [{dropDuplicates: [value]}, {name: v, dropDuplicates: [timestamp]}]");
         let store = FaultyStore::new(fault, write);
         scenario.store = Arc::new(store.clone());
         let running = scenario.start().unwrap();
@@ -89,7 +92,8 @@ fn every_failed_write_leaves_state_and_files_exactly_once() {
         assert_eq!(running.join().unwrap_err().kind, ErrorKind::Unavailable);
         scenario.store = Arc::new(LocalStore);
         run_until(&mut scenario, json!({"realTime": "20 ms"}), seconds, seconds + 1);
-        let mut values: Vec<_> = scenario.rows("out").iter().map(|row| row["value"].as_u64().unwrap()).collect();
+        let mut values: Vec<_> =
+            scenario.rows("out").iter().map(|row| row["value"].as_u64().unwrap()).collect();
         values.sort_unstable();
         assert!(values.len() as u64 >= (seconds as u64 + 1) * RATE, "{fault:?} at {write}");
         assert!(values.iter().copied().eq(0..values.len() as u64), "{fault:?} at {write}: {values:?}");
@@ -106,7 +110,9 @@ fn each_step_outputs_the_keys_that_it_touched() {
     let mut running = scenario.start().unwrap();
     for second in 1..=3 {
         let reads = scenario.clock_reads();
-        running.wait_until("the driver to settle", |run| !run.progress.is_empty() && scenario.clock_reads() > reads + 20);
+        running.wait_until("the driver to settle", |run| {
+            !run.progress.is_empty() && scenario.clock_reads() > reads + 20
+        });
         scenario.advance_clock(i64::from(second < 3));
     }
     let run = running.stop().unwrap();
@@ -151,6 +157,7 @@ fn batch_ids_that_a_crash_left_in_doubt_are_not_used_again() {
 
 #[test]
 fn complete_mode_is_refused() {
-    let scenario = ticks("steps: [{sql: SELECT count(*) FROM ticks}]\nsink: {format: noop, outputMode: complete}");
+    let scenario =
+        ticks("steps: [{sql: SELECT count(*) FROM ticks}]\nsink: {format: noop, outputMode: complete}");
     assert!(scenario.run().unwrap_err().message.contains("outputMode: update"));
 }

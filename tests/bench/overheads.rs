@@ -5,7 +5,10 @@
 use std::{hint::black_box, sync::Arc, time::Instant};
 
 use arrow::{
-    array::{Array, ArrayRef, AsArray, Float64Array, Float64Builder, Int64Array, Int64Builder, RecordBatch, StringArray, StringBuilder},
+    array::{
+        Array, ArrayRef, AsArray, Float64Array, Float64Builder, Int64Array, Int64Builder, RecordBatch,
+        StringArray, StringBuilder,
+    },
     datatypes::{Float64Type, Int64Type, SchemaRef},
 };
 use parking_lot::Mutex;
@@ -32,9 +35,11 @@ fn rows(count: usize) -> Result<RecordBatch> {
 
 /// What the guest's `trivial` does, a row at a time.
 fn native(rows: &RecordBatch) -> Vec<ArrayRef> {
-    let (ids, amounts) = (rows.column(0).as_primitive::<Int64Type>(), rows.column(1).as_primitive::<Float64Type>());
+    let (ids, amounts) =
+        (rows.column(0).as_primitive::<Int64Type>(), rows.column(1).as_primitive::<Float64Type>());
     let (names, count) = (rows.column(2).as_string::<i32>(), rows.num_rows());
-    let (mut new_ids, mut new_amounts) = (Int64Builder::with_capacity(count), Float64Builder::with_capacity(count));
+    let (mut new_ids, mut new_amounts) =
+        (Int64Builder::with_capacity(count), Float64Builder::with_capacity(count));
     let mut new_names = StringBuilder::with_capacity(count, names.values().len());
     for row in 0..names.len() {
         new_ids.append_value(ids.value(row) + 1);
@@ -51,7 +56,12 @@ fn median(mut samples: Vec<f64>) -> f64 {
 
 fn trivial_map(sandbox: &Arc<Sandbox>, module: &[u8]) -> Result<()> {
     let input = rows(ROWS)?;
-    let mut runner = sandbox.load(module)?.runner("trivial", &Default::default(), input.schema(), Context::detached("trivial"))?;
+    let mut runner = sandbox.load(module)?.runner(
+        "trivial",
+        &Default::default(),
+        input.schema(),
+        Context::detached("trivial"),
+    )?;
     let mut guest = || {
         let mut pages = Vec::new();
         let mut keep = |page, _| {
@@ -154,7 +164,8 @@ fn one_row_step(sandbox: Arc<Sandbox>, module: &str) -> Result<()> {
     let source = Metronome { row: rows(1)?, asked: Arc::default(), signal: Arc::default() };
     let local = Environment::local(Runtime::new(sandbox).into(), Storage::local(".".as_ref()));
     let environment = Environment { connectors: Some(Arc::new(source.clone())), ..local };
-    Query::prepare(&document::from_value(query, &[])?, &environment)?.run(source.signal.clone(), Arc::new(source.clone()))?;
+    Query::prepare(&document::from_value(query, &[])?, &environment)?
+        .run(source.signal.clone(), Arc::new(source.clone()))?;
     let steps = source.asked.lock().windows(2).map(|pair| (pair[1] - pair[0]).as_secs_f64() * 1e3).collect();
     println!("one-row step  {:.4} ms through SQL and a map", median(steps));
     Ok(())
