@@ -15,6 +15,7 @@ mod source;
 mod stored;
 #[cfg(test)]
 mod tests;
+pub mod webhook;
 
 use std::sync::Arc;
 
@@ -72,6 +73,7 @@ pub fn sink(spec: &SinkSpec, schema: SchemaRef, context: &BuildContext) -> Resul
     }
     let sink: Box<dyn Sink> = match &*format {
         "console" => Box::new(console::Console::new(&spec.options, schema, context.zone)?),
+        "http" => webhook::sink(spec, context)?,
         "noop" => spec.options.allow_only(&[]).map(|()| Box::new(noop::Noop))?,
         _ => {
             let others = ["console", "noop", "memory", "foreach", "foreachBatch", "http"];
