@@ -67,6 +67,12 @@ impl Args {
         self.cache_dir.clone().or(user.map(|cache| cache.join("wasmill")))
     }
 
+    /// Where compiled code and spilled state are kept, which a server's queries must not reach.
+    pub fn private_folders(&self) -> Vec<PathBuf> {
+        let cached = self.cache().into_iter().flat_map(|cache| [cache.join("compiled"), cache.join("spill")]);
+        cached.chain(self.spill_dir.clone()).collect()
+    }
+
     pub fn sandbox(&self) -> Result<Arc<Sandbox>> {
         let default = Limits::default();
         let limits = Limits {

@@ -4,7 +4,9 @@ mod check;
 mod limits;
 mod live;
 mod query_file;
+mod remote;
 mod run;
+mod serve;
 mod state;
 
 use std::process::ExitCode;
@@ -34,6 +36,10 @@ enum Command {
     Check(query_file::Args),
     /// List a checkpoint's state, or run SQL over it
     State(state::Args),
+    /// Run queries behind a REST API and a web UI
+    Serve(serve::Args),
+    #[command(flatten)]
+    Remote(remote::Command),
     #[command(flatten)]
     Toolkit(wasmill_toolkit::Command),
 }
@@ -43,6 +49,8 @@ fn execute(Cli { command, limits }: Cli) -> Result<ExitCode> {
         Command::Run(args) => run::run(args, limits.runtime()?),
         Command::Check(args) => check::run(args, limits.runtime()?),
         Command::State(args) => state::run(args, limits.runtime()?),
+        Command::Serve(args) => serve::run(args, limits.runtime()?, limits.private_folders()),
+        Command::Remote(command) => command.run(),
         Command::Toolkit(command) => command.run(&|| limits.sandbox()),
     }
 }

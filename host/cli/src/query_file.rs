@@ -17,7 +17,7 @@ pub struct Args {
     pub query: PathBuf,
     /// The value of a ${var:NAME} (repeatable)
     #[arg(long = "var", value_name = "NAME=VALUE", value_parser = variable)]
-    vars: Vec<(String, String)>,
+    pub vars: Vec<(String, String)>,
 }
 
 fn variable(text: &str) -> Result<(String, String), &'static str> {
@@ -25,21 +25,33 @@ fn variable(text: &str) -> Result<(String, String), &'static str> {
 }
 
 impl Args {
-    pub fn prepare(&self, runtime: Arc<Runtime>) -> Result<(QuerySpec, Query)> {
-        let prepare = || {
+    pub fn folder(&self) -> &Path {
+        self.query.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    }
+
+    /// Puts the file's name in front of an error that is the file's fault.
+    pub fn blame(&self, error: Error) -> Error {
+        if error.kind == ErrorKind::Invalid { error.context(self.query.display()) } else { error }
+    }
+
+    /// The file's text, and the query in it.
+    pub fn read(&self) -> Result<(String, QuerySpec)> {
+        let read = || {
             let mut bytes = Vec::new();
             let file = std::fs::File::open(&self.query);
             file.and_then(|file| file.take(2 * document::MAX_BYTES as u64 + 4).read_to_end(&mut bytes))
                 .map_err(Error::invalid)?;
-            let mut spec = document::parse(&document::decode(&bytes)?, &self.vars)?;
-            spec.name = spec.name.or(self.query.file_stem().map(|stem| stem.to_string_lossy().into()));
-            let folder =
-                self.query.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-            let query = Query::prepare(&spec, &Environment::local(runtime, Storage::local(folder)))?;
-            Ok((spec, query))
+            let text = document::decode(&bytes)?;
+            document::parse(&text, &self.vars).map(|spec| (text, spec))
         };
-        prepare().map_err(|error: Error| {
-            if error.kind == ErrorKind::Invalid { error.context(self.query.display()) } else { error }
-        })
+        read().map_err(|error| self.blame(error))
+    }
+
+    pub fn prepare(&self, runtime: Arc<Runtime>) -> Result<(QuerySpec, Query)> {
+        let (_, mut spec) = self.read()?;
+        spec.name = spec.name.or(self.query.file_stem().map(|stem| stem.to_string_lossy().into()));
+        let environment = Environment::local(runtime, Storage::local(self.folder()));
+        let query = Query::prepare(&spec, &environment).map_err(|error| self.blame(error))?;
+        Ok((spec, query))
     }
 }

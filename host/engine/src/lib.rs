@@ -26,6 +26,7 @@ pub use environment::{Connectors, Environment, Observer, Runtime};
 pub use inspect::state_tables;
 pub use memory::MemoryTables;
 pub use query::Query;
+pub use secrets::Secrets;
 pub use wasmill_state::Budget;
 
 pub const STACK_BYTES: usize = 16 << 20;

@@ -3,7 +3,7 @@
 use wasmill_model::Error;
 
 #[derive(Clone, Default)]
-pub(crate) struct Secrets {
+pub struct Secrets {
     /// Each form of a value with the secret's name, longest first.
     forms: Vec<(String, String)>,
 }

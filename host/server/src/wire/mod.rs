@@ -1,0 +1,13 @@
+//! What the REST API takes and returns. Times are ISO 8601 instants in UTC.
+
+mod admin;
+mod modules;
+mod queries;
+mod rows;
+mod streams;
+
+pub use admin::*;
+pub use modules::*;
+pub use queries::*;
+pub use rows::*;
+pub use streams::*;
