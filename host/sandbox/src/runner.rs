@@ -1,6 +1,6 @@
 //! Feeds one function with rows or keys, and decides what each failure means.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use arrow::{array::RecordBatch, datatypes::SchemaRef};
 use parking_lot::Mutex;
@@ -65,6 +65,7 @@ impl Runner {
                 instance: None,
                 is_sink,
                 partition_open: false,
+                retry_time: limits.retry_time,
             },
             shape: Shape::new(signature, limits.output_bytes),
         })
@@ -75,6 +76,12 @@ impl Runner {
         columns::check_types(key.fields())?;
         self.worker.start.key = types::ddl(key.fields());
         Ok(self)
+    }
+
+    /// Gives up on retryable errors sooner than the limits say.
+    pub fn retrying_for(mut self, time: Duration) -> Self {
+        self.worker.retry_time = self.worker.retry_time.min(time);
+        self
     }
 
     pub fn signature(&self) -> &Signature {
@@ -187,6 +194,7 @@ struct Worker {
     instance: Option<Instance>,
     is_sink: bool,
     partition_open: bool,
+    retry_time: Duration,
 }
 
 impl Worker {
@@ -286,7 +294,7 @@ impl Worker {
     }
 
     fn pause(&self, backoff: &mut Backoff, fault: &Fault) -> Result<()> {
-        let (patience, message) = (self.module.sandbox.limits.retry_time, self.blame(fault));
+        let (patience, message) = (self.retry_time, self.blame(fault));
         let Some(pause) = backoff.next(patience) else {
             return Err(Error::unavailable(format!("after {patience:?} of retries, {message}")));
         };
