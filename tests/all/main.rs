@@ -6,6 +6,7 @@ mod changes;
 mod cli;
 mod crashes;
 mod fencing;
+mod files;
 mod properties;
 mod real_time;
 mod sandbox;

@@ -77,6 +77,20 @@ impl Dataset {
         let given = ddl.map(parse).transpose().map_err(|error| error.context("schema"))?;
         let is_stream = matches!(usage, Use::Stream(_));
         let evolution = Evolution::parse(options, given.is_none() && is_stream)?;
+        if given.is_some()
+            && evolution.looks_for_columns()
+            && kind == Kind::Csv
+            && !options.flag("header", false)?
+        {
+            refuse!(
+                "without `header`, a CSV file cannot name a new column; remove `schemaEvolutionMode`, or set it to `rescue`"
+            );
+        }
+        if given.is_some() && options.get("schemaHints").is_some() {
+            refuse!(
+                "`schemaHints` is for an inferred schema; put its columns in `schema`, or remove `schema`"
+            );
+        }
         let rescues = evolution == Evolution::Rescue || (given.is_none() && evolution != Evolution::None);
         let rescued =
             options.get("rescuedDataColumn").or(rescues.then_some("_rescued_data")).map(String::from);
@@ -181,13 +195,18 @@ impl Dataset {
                 self.location.given
             );
         }
+        // SQL could not tell apart names that differ only in case.
+        types::parse_schema(&types::ddl(&columns)).map_err(|error| error.context(&self.location.given))?;
         Ok(schema::settle(&columns))
     }
 
     /// If the files have columns that the schema lacks: the wider columns, and the first such file.
     pub fn widen<'a>(&self, files: &'a [File], threads: usize) -> Result<Option<(Fields, &'a File)>> {
-        let wider =
-            |found: &Fields| infer::unite(&self.columns, &schema::settle(found), infer::with_new_fields);
+        let wider = |found: &Fields| {
+            let columns = infer::unite(&self.columns, &schema::settle(found), infer::with_new_fields);
+            // A hinted column keeps exactly its type, even a struct.
+            schema::overrule(&columns, &self.hints)
+        };
         let news = schema::in_parallel(files, threads, &|file| {
             self.columns_of(file, u64::MAX).map(|found| (wider(&found) != self.columns).then_some(found))
         })?;

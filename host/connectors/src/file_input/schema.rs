@@ -20,6 +20,11 @@ pub(super) enum Evolution {
 }
 
 impl Evolution {
+    /// Whether each file is searched for new columns before it is read.
+    pub fn looks_for_columns(self) -> bool {
+        matches!(self, Self::AddNewColumns | Self::FailOnNewColumns)
+    }
+
     pub fn parse(options: &Options, inferred: bool) -> Result<Self> {
         let modes = [
             ("addNewColumns", Self::AddNewColumns),

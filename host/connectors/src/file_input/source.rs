@@ -156,7 +156,7 @@ impl FileSource {
     /// Wider columns, if the files have new ones and the mode is to add them.
     fn evolve(&self, files: &[File]) -> Result<Option<String>> {
         let dataset = &self.dataset;
-        if !matches!(dataset.evolution, Evolution::AddNewColumns | Evolution::FailOnNewColumns) {
+        if !dataset.evolution.looks_for_columns() {
             return Ok(None);
         }
         let Some((wider, file)) = dataset.widen(files, self.threads)? else { return Ok(None) };

@@ -34,6 +34,16 @@ fn a_type_never_changes_and_what_does_not_fit_is_rescued() {
 }
 
 #[test]
+fn a_hinted_struct_gains_no_fields() {
+    let rows = second_run(
+        "json",
+        &[("schemaHints", "p STRUCT<a: INT>")],
+        [r#"{"p":{"a":1}}"#, r#"{"p":{"a":2,"b":3}}"#],
+    );
+    assert_mentions(rows.unwrap(), &[r#"{"p":{"a":2},"_rescued_data":"#]);
+}
+
+#[test]
 fn csv_columns_are_found_by_name_in_each_file() {
     let files = ["id,gone\n1,x", "new;ID\n2026-03-01;2"];
     assert_eq!(second_run("csv", &[("header", "true")], files).unwrap(), r#"{"id":"2","new":"2026-03-01"}"#);

@@ -169,6 +169,7 @@ impl Desk {
             epoch,
             folder: self.path("checkpoint"),
             parallelism: 2,
+            real_time: false,
             signal: Arc::default(),
             warn: Arc::new(move |warning| warnings.lock().push(warning)),
         }

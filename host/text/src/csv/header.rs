@@ -64,10 +64,16 @@ fn header_names(dialect: &Dialect, record: &str) -> Vec<String> {
     let given: Vec<String> = dialect.split(record).iter().map(|name| name.trim().to_owned()).collect();
     let mut counts = std::collections::HashMap::new();
     given.iter().for_each(|name| *counts.entry(name.to_lowercase()).or_insert(0) += 1);
-    let unique = |(at, name): (usize, &String)| match counts[&name.to_lowercase()] {
-        _ if name.is_empty() => format!("_c{at}"),
-        1 => name.clone(),
-        _ => format!("{name}{at}"),
+    let unique = |(at, name): (usize, &String)| {
+        if !name.is_empty() && counts[&name.to_lowercase()] == 1 {
+            return name.clone();
+        }
+        let mut made = format!("{}{at}", if name.is_empty() { "_c" } else { name });
+        while counts.contains_key(&made.to_lowercase()) {
+            made.push('_');
+        }
+        counts.insert(made.to_lowercase(), 1);
+        made
     };
     given.iter().enumerate().map(unique).collect()
 }

@@ -104,6 +104,11 @@ fn an_ambiguous_value_is_null_and_the_message_names_the_option() {
 }
 
 #[test]
+fn repeated_names_never_fill_one_column_twice() {
+    assert_eq!(read("a0 INT", &[("header", "true")], &["a,a,a0", "1,2,3"]).0, r#"{"a0":3}"#);
+}
+
+#[test]
 fn inference_finds_the_header_and_the_types() {
     let lines =
         ["Report", "id;when;;x;x", "1;2026-03-01;true;1;a", "3000000000;2026-03-01 12:00:00;false;2.5;"];
