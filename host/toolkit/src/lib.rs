@@ -8,6 +8,7 @@ mod files;
 mod inspect;
 mod language;
 mod new;
+mod test;
 
 use std::{process::ExitCode, sync::Arc};
 
@@ -24,6 +25,8 @@ pub enum Command {
     New(new::Args),
     /// Compile a project's functions into a component
     Build(build::Args),
+    /// Run a function against a scenario file, in the sandbox
+    Test(test::Args),
     /// List a component's functions
     Inspect(inspect::Args),
 }
@@ -34,6 +37,7 @@ impl Command {
         match self {
             Self::New(args) => args.run()?,
             Self::Build(args) => args.run()?,
+            Self::Test(args) => return args.run(&sandbox()?),
             Self::Inspect(args) => args.run(&sandbox()?)?,
         }
         Ok(ExitCode::SUCCESS)
