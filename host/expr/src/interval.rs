@@ -2,12 +2,14 @@
 
 use std::fmt::Write;
 
-use arrow::datatypes::{DataType, IntervalMonthDayNano};
+use arrow::datatypes::{DataType, IntervalMonthDayNano, IntervalUnit};
 use wasmill_model::{Zone, time::Micros, types};
 use wasmill_text::{
     datetime::{DAY, HOUR, MINUTE, SECOND, civil_from_days, days_from_civil, days_in_month},
     number,
 };
+
+use crate::kernel::Row;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Unit {
@@ -66,7 +68,7 @@ impl Span {
         UNITS.into_iter().filter(move |unit| (self.0..=self.1).contains(unit))
     }
 
-    fn name(self) -> String {
+    pub fn name(self) -> String {
         if self.0 == self.1 {
             self.0.name().into()
         } else {
@@ -155,4 +157,16 @@ pub fn instant_near(local: Micros, near: Micros, zone: Zone) -> Micros {
 
 pub fn calendar(months: i64, days: i64, micros: Micros) -> Option<IntervalMonthDayNano> {
     Some(IntervalMonthDayNano::new(months.try_into().ok()?, days.try_into().ok()?, micros.checked_mul(1000)?))
+}
+
+/// An interval of any kind as months, days and microseconds.
+pub fn parts(row: Row, argument: usize) -> (i64, i64, i64) {
+    match row.data_type(argument) {
+        DataType::Interval(IntervalUnit::YearMonth) => (row.int(argument), 0, 0),
+        DataType::Interval(_) => {
+            let length = row.readers[argument].calendar(row.index);
+            (length.months.into(), length.days.into(), length.nanoseconds / 1000)
+        }
+        _ => (0, row.int(argument) / DAY, row.int(argument) % DAY),
+    }
 }

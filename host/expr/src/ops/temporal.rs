@@ -2,7 +2,7 @@
 
 use arrow::datatypes::{
     DataType::{self, *},
-    IntervalUnit::{MonthDayNano, YearMonth},
+    IntervalUnit::MonthDayNano,
     i256,
 };
 use wasmill_model::{Result, Zone, types};
@@ -16,7 +16,7 @@ use crate::{
     Call, CastMode, Expr, Operation, Value, cast,
     coerce::{self, common_type, is_datetime},
     decimal,
-    interval::{self, Span},
+    interval::{self, Span, parts},
     kernel::Row,
 };
 
@@ -118,18 +118,6 @@ fn is_whole_days(length: &Expr) -> bool {
     match length.span() {
         Some(span) => span == Span::DAYS,
         None => matches!(length.constant(), Some(Value::Int(micros)) if micros % DAY == 0),
-    }
-}
-
-/// An interval of any kind as months, days and microseconds.
-fn parts(row: Row, argument: usize) -> (i64, i64, i64) {
-    match row.data_type(argument) {
-        Interval(YearMonth) => (row.int(argument), 0, 0),
-        Interval(_) => {
-            let length = row.readers[argument].calendar(row.index);
-            (length.months.into(), length.days.into(), length.nanoseconds / 1000)
-        }
-        _ => (0, row.int(argument) / DAY, row.int(argument) % DAY),
     }
 }
 

@@ -7,6 +7,7 @@ mod decode;
 mod infer;
 mod keys;
 mod options;
+pub mod path;
 #[cfg(test)]
 mod tests;
 mod value;
