@@ -33,7 +33,7 @@ pub struct Console {
     dropping: bool,
     /// The unfinished line of each stream.
     lines: [Vec<u8>; 2],
-    /// The end of standard error in this call, where runtimes explain a trap.
+    /// The end of this call's standard error and logged errors, where runtimes explain a trap.
     last_words: Vec<u8>,
 }
 
@@ -51,6 +51,10 @@ impl Console {
     }
 
     pub fn log(&mut self, level: Level, message: &str) {
+        if level == Level::ERROR {
+            self.remember(message.as_bytes());
+            self.remember(b"\n");
+        }
         let now = Instant::now();
         let earned = (now - self.refilled).as_secs_f64() * self.bytes_per_second;
         (self.allowance, self.refilled) = ((self.allowance + earned).min(self.bytes_per_second), now);
@@ -70,8 +74,7 @@ impl Console {
 
     pub fn write(&mut self, stream: Stream, bytes: &[u8]) {
         if let Stream::Error = stream {
-            self.last_words.extend_from_slice(&bytes[bytes.len().saturating_sub(LONGEST_TEXT)..]);
-            self.last_words.drain(..self.last_words.len().saturating_sub(LONGEST_TEXT));
+            self.remember(bytes);
         }
         for part in bytes.split_inclusive(|byte| *byte == b'\n') {
             let line = &mut self.lines[stream as usize];
@@ -82,6 +85,11 @@ impl Console {
         }
     }
 
+    fn remember(&mut self, bytes: &[u8]) {
+        self.last_words.extend_from_slice(&bytes[bytes.len().saturating_sub(LONGEST_TEXT)..]);
+        self.last_words.drain(..self.last_words.len().saturating_sub(LONGEST_TEXT));
+    }
+
     fn end_line(&mut self, stream: Stream) {
         let line = std::mem::take(&mut self.lines[stream as usize]);
         if !line.trim_ascii().is_empty() {
@@ -90,7 +98,7 @@ impl Console {
         }
     }
 
-    /// Logs unfinished lines, and returns what the call last wrote to standard error.
+    /// Logs unfinished lines, and returns the call's last words.
     pub fn end_call(&mut self) -> Vec<u8> {
         self.end_line(Stream::Output);
         self.end_line(Stream::Error);

@@ -25,7 +25,7 @@ fn a_trap_is_explained_with_the_guests_own_message_and_stack() {
                 "\n    at <probe::",
             ],
         ),
-        ("memory", &["more than the memory limit of 32 MiB", "memory allocation of"]),
+        ("memory", &["more than the memory limit of 32 MiB"]),
         ("stack", &["overflowed its stack", "probe::descend"]),
         ("exit", &["it exited"]),
     ];

@@ -60,6 +60,10 @@ impl abi::Guest for Exports {
     }
 
     fn configure(name: String, params: String) -> Result<abi::Signature, String> {
+        // Without WASI there is no standard error, and a panic's message would be lost.
+        if cfg!(target_os = "unknown") {
+            std::panic::set_hook(Box::new(|panic| crate::log::error(panic)));
+        }
         let function = FUNCTIONS.with_borrow(|functions| functions.iter().copied().find(|f| f.name == name));
         let function = function.ok_or_else(|| format!("there is no function `{name}`"))?;
         let params = json::from_str(&params).map_err(|error| error.to_string())?;

@@ -27,18 +27,21 @@ struct Artifact {
 }
 
 pub fn build(job: &Job) -> Result<Vec<u8>> {
+    // Cargo's own variable may name another WebAssembly target, for a toolchain that lacks ours.
+    let chosen = std::env::var("CARGO_BUILD_TARGET").ok().filter(|target| target.starts_with("wasm32-"));
+    let target = chosen.as_deref().unwrap_or(TARGET);
     let mut cargo = CARGO.command(&job.project)?;
     let mut rustc = RUSTC.command(&job.project)?;
-    let library = run(rustc.args(["--print", "target-libdir", "--target", TARGET]).stdout(Stdio::piped()))?;
+    let library = run(rustc.args(["--print", "target-libdir", "--target", target]).stdout(Stdio::piped()))?;
     if !Path::new(String::from_utf8_lossy(&library).trim()).is_dir() {
-        return Err(RUSTC.missing(&format!("Rust's target `{TARGET}`")));
+        return Err(RUSTC.missing(&format!("Rust's target `{target}`")));
     }
     cargo.args([
         "build",
         "--release",
         "--lib",
         "--target",
-        TARGET,
+        target,
         "--message-format=json-render-diagnostics",
     ]);
     let messages = run(cargo.stdout(Stdio::piped()))?;

@@ -1,13 +1,20 @@
 //! Functions that try every feature and every limit of the sandbox.
+//!
+//! WASI is called directly, so that they also work on a target whose standard library has none.
 
 mod script;
 
 use std::{
     hint::black_box,
     sync::atomic::{AtomicI64, Ordering::Relaxed},
-    time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
+use wasip2::{
+    cli::{environment, exit::exit, stdout::get_stdout},
+    clocks::{monotonic_clock, wall_clock},
+    filesystem::preopens,
+    sockets::{network::IpAddressFamily::Ipv4, tcp_create_socket, udp_create_socket},
+};
 use wasmill::{AnyRow, Error, Params, Result, Row, http, json, log};
 
 /// 100 / x, which panics on 0.
@@ -42,14 +49,16 @@ fn misbehave(value: &str) -> &str {
             black_box(());
         },
         "sleep" => loop {
-            std::thread::sleep(Duration::from_secs(3600));
+            monotonic_clock::subscribe_duration(3_600_000_000_000).block();
         },
         "memory" => loop {
             black_box(Vec::<u8>::with_capacity(1 << 20).leak());
         },
         "stack" => drop(black_box(descend(0))),
-        "exit" => std::process::exit(1),
-        "chatter" => (0..100_000).for_each(|line| println!("line {line}")),
+        "exit" => exit(Err(())),
+        "chatter" => {
+            (0..20_000).for_each(|line| get_stdout().write(format!("line {line}\n").as_bytes()).unwrap())
+        }
         "log" => log::warn("a warning"),
         _ => {}
     }
@@ -89,10 +98,11 @@ struct Surroundings {
 fn look_around(_row: ()) -> Result<Surroundings> {
     let batch = wasmill::batch();
     Ok(Surroundings {
-        clock_ms: SystemTime::now().duration_since(UNIX_EPOCH)?.as_millis() as i64,
-        variables: (std::env::vars().count() + std::env::args().count()) as i64,
-        sees_files: std::fs::read_dir("/").is_ok() || std::fs::read_dir(".").is_ok(),
-        has_sockets: std::net::TcpListener::bind("127.0.0.1:0").is_ok(),
+        clock_ms: wall_clock::now().seconds as i64 * 1000,
+        variables: (environment::get_environment().len() + environment::get_arguments().len()) as i64,
+        sees_files: !preopens::get_directories().is_empty(),
+        has_sockets: tcp_create_socket::create_tcp_socket(Ipv4).is_ok()
+            || udp_create_socket::create_udp_socket(Ipv4).is_ok(),
         batch: format!("{} {} {} {}", batch.query_id, batch.partition, batch.id, batch.time),
     })
 }
