@@ -17,6 +17,8 @@ pub mod kernel;
 pub mod nested;
 pub mod ops;
 pub mod order;
+#[cfg(test)]
+mod tests;
 mod value;
 
 pub use cast::{CastMode, cast, cast_array};
