@@ -69,7 +69,7 @@ interface Stateful<I extends Shape, O extends Shape, P extends Params, S extends
   initial?: N;
   onInitial?(row: Row<N>, keyed: Keyed<S, P>): void;
   /** Called once for each key that has rows in a batch. They can be gone through once. */
-  onRows(rows: IterableIterator<Row<I>>, keyed: Keyed<S, P>): Emitted<NoInfer<O>>;
+  onRows(this: void, rows: IterableIterator<Row<I>>, keyed: Keyed<S, P>): Emitted<NoInfer<O>>;
   onTimer?(expiry: Date, keyed: Keyed<S, P>): Emitted<NoInfer<O>>;
 }
 

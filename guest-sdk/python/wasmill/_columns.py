@@ -81,7 +81,9 @@ def _decode(type_: Type, count: int, buffers: Iterator[bytes]) -> tuple[list[Any
         values = [bit == "1" for bit in _bits(next(buffers), count)]
     elif kind == "DECIMAL":
         data = next(buffers)
-        whole = (int.from_bytes(data[i * 16 : i * 16 + 16], "little", signed=True) for i in range(count))
+        whole = (
+            int.from_bytes(data[i * 16 : i * 16 + 16], "little", signed=True) for i in range(count)
+        )
         values = [EXACT.scaleb(number, -type_.scale) for number in whole]
     elif kind == "STRUCT":
         columns, faults = decode_columns(type_, count, buffers)
@@ -146,7 +148,7 @@ def _convert(
     for index, arguments in enumerate(zip(*columns, strict=True) if columns else [()] * count):
         try:
             values.append(None if index in nulls or index in faults else make(*arguments))
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001 (a record's constructor may raise anything)
             values.append(None)
             faults[index] = f"cannot read {_place(type_)}: {type(error).__name__}: {error}"
     return values
@@ -169,7 +171,7 @@ def _encode(type_: Type, values: list[Any], buffers: list[bytes]) -> None:
         _encode_unchecked(type_, values, buffers)
     except Unfit:
         raise
-    except Exception as error:
+    except Exception as error:  # noqa: BLE001 (the values may be of any type)
         if len(values) > 1:
             for value in values:
                 _encode(type_, [value], [])

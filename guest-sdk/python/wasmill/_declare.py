@@ -101,10 +101,15 @@ def stateful(cls: F) -> F:
     emitters = [on_rows]
     if hasattr(cls, "on_timer"):
         emitters.append(_method(cls, "on_timer"))
-    returned = [_without_none(typing.get_type_hints(e, include_extras=True).get("return", NoneType)) for e in emitters]
+    returned = [
+        _without_none(typing.get_type_hints(e, include_extras=True).get("return", NoneType))
+        for e in emitters
+    ]
     outputs = [_rows(on_rows, hint) for hint in returned if hint is not NoneType]
     if len({output.columns() for output in outputs}) != 1:
-        raise TypeError(f"{cls.__name__} needs one output: annotate its handlers `-> Iterator[Row]`")
+        raise TypeError(
+            f"{cls.__name__} needs one output: annotate its handlers `-> Iterator[Row]`"
+        )
     state = dict(inspect.getmembers(cls, lambda member: isinstance(member, Variable)))
     function = Function("stateful", cls, _rows(on_rows, rows), outputs[0], state)
     if hasattr(cls, "on_initial"):
@@ -172,7 +177,9 @@ def _row(function: Callable[..., Any], hint: Any) -> Type:
 
 def _rows(function: Callable[..., Any], hint: Any) -> Type:
     if not typing.get_args(hint):
-        raise TypeError(f"{function.__qualname__} has {hint!r} where rows belong; use Iterator[Row]")
+        raise TypeError(
+            f"{function.__qualname__} has {hint!r} where rows belong; use Iterator[Row]"
+        )
     return _row(function, typing.get_args(hint)[0])
 
 
