@@ -20,6 +20,7 @@ pub mod order;
 #[cfg(test)]
 mod tests;
 mod value;
+pub mod window;
 
 pub use cast::{CastMode, cast, cast_array};
 pub use evaluate::{Context, Guests};

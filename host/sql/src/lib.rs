@@ -1,22 +1,39 @@
-//! Spark's SQL dialect, the query plan and its analysis.
+//! From a query file to the [`Plan`] that the engine runs, with Spark's SQL and streaming rules.
+//!
+//! `syntax` parses. `bind` resolves names and builds a graph. `optimise` moves its filters down,
+//! `streaming` settles output modes and event time or refuses the query, and `optimise` then drops
+//! the columns that nothing reads.
 
+mod bind;
 mod catalog;
+mod describe;
+mod graph;
+mod optimise;
 mod plan;
+mod streaming;
+mod syntax;
+#[cfg(test)]
+mod tests;
 
-pub use catalog::*;
-pub use plan::*;
-use wasmill_model::{QuerySpec, Result, Zone, refuse};
+use wasmill_model::{QuerySpec, Result, Zone};
 
-pub fn plan(_: &QuerySpec, _: &dyn Catalog) -> Result<Plan> {
-    refuse!("this build has no planner")
+pub use self::{catalog::*, plan::*};
+
+/// Planning recurses over a user's SQL. Within the stated limits this is ample, and only the part
+/// that is touched costs memory.
+const STACK_BYTES: usize = 256 << 20;
+
+pub fn plan(query: &QuerySpec, catalog: &dyn Catalog) -> Result<Plan> {
+    stacker::grow(STACK_BYTES, || finish(bind::query_file(query, catalog)?, query.dead_letters.is_some()))
 }
 
-pub fn plan_batch(_: &str, _: &[(String, Relation)], _: Zone) -> Result<Plan> {
-    refuse!("this build has no planner")
+/// Plans one query over static tables. The plan has one sink.
+pub fn plan_batch(sql: &str, tables: &[(String, Relation)], zone: Zone) -> Result<Plan> {
+    stacker::grow(STACK_BYTES, || finish(bind::batch(sql, tables, zone)?, false))
 }
 
-impl Plan {
-    pub fn describe_node(&self, node: NodeId) -> (&'static str, String) {
-        ("node", node.to_string())
-    }
+fn finish(graph: graph::Graph, dead_letters: bool) -> Result<Plan> {
+    let mut graph = optimise::push_filters(graph)?;
+    streaming::analyse(&mut graph)?;
+    Ok(optimise::tidy(optimise::prune_columns(graph, dead_letters)?)?.into_plan())
 }
