@@ -241,6 +241,10 @@ impl<'a> Row<'a> {
         &self.readers[argument].children[0]
     }
 
+    pub fn has_null_element(self, argument: usize) -> bool {
+        self.items(argument).any(|item| self.elements(argument).is_null(item))
+    }
+
     pub fn data_type(self, argument: usize) -> &'a DataType {
         self.readers[argument].array.data_type()
     }

@@ -7,7 +7,7 @@ use base64::{
     Engine, alphabet,
     engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig},
 };
-use sha2::Digest;
+use sha2::{Digest, digest::core_api::BlockSizeUser};
 use wasmill_expr::{
     Expr, Op, Value,
     hash::{self, Mix},
@@ -42,6 +42,22 @@ pub(crate) const FUNCTIONS: &[Function] = &[
         384 => digest::<sha2::Sha384>(r),
         512 => digest::<sha2::Sha512>(r),
         _ => Ok(Value::Null),
+    }),
+    // The algorithm is settled here, because an error for a row would show the key.
+    custom("hmac", &[Bin, Bin, Optional, Str], |s| {
+        let site = s.or_default(2, Expr::string("SHA-256"));
+        let each: fn(Row) -> Result<Value> = match &*site.constant_text(2)?.to_uppercase().replace('-', "") {
+            "MD5" => hmac::<md5::Md5>,
+            "SHA1" => hmac::<sha1::Sha1>,
+            "SHA224" => hmac::<sha2::Sha224>,
+            "SHA256" => hmac::<sha2::Sha256>,
+            "SHA384" => hmac::<sha2::Sha384>,
+            "SHA512" => hmac::<sha2::Sha512>,
+            other => refuse!(
+                "hmac has no algorithm `{other}`; give SHA-224, SHA-256, SHA-384, SHA-512, SHA-1 or MD5"
+            ),
+        };
+        site.rows(DataType::Binary, each)
     }),
     custom("hex", &[Any], |s| match s.data_type(0) {
         DataType::Utf8 | DataType::Binary => s.rows(DataType::Utf8, |r| ok(hex::encode_upper(r.bytes(0)))),
@@ -90,6 +106,18 @@ fn hash_of_all(site: Site, data_type: DataType, mix: Mix) -> Result<Expr> {
 
 fn digest<D: Digest>(row: Row) -> Result<Value> {
     ok(hex::encode(D::digest(row.bytes(0))))
+}
+
+/// RFC 2104
+fn hmac<D: Digest + BlockSizeUser>(row: Row) -> Result<Value> {
+    let mut key = if row.bytes(0).len() > D::block_size() {
+        D::digest(row.bytes(0)).to_vec()
+    } else {
+        row.bytes(0).into()
+    };
+    key.resize(D::block_size(), 0);
+    let keyed = |pad: u8| D::new_with_prefix(key.iter().map(|byte| byte ^ pad).collect::<Vec<_>>());
+    ok(keyed(0x5c).chain_update(keyed(0x36).chain_update(row.bytes(1)).finalize()).finalize().to_vec())
 }
 
 fn unhex(text: &str) -> Option<Vec<u8>> {

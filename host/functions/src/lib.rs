@@ -45,6 +45,7 @@ const FAMILIES: &[(&str, &[Function])] = &[
     ("Arithmetic", maths::FUNCTIONS),
     ("Rounding", maths::rounding::FUNCTIONS),
     ("Bits and bases", maths::bits::FUNCTIONS),
+    ("Vectors", maths::vectors::FUNCTIONS),
     ("Random values", maths::random::FUNCTIONS),
     ("Strings", strings::FUNCTIONS),
     ("Searching and comparing strings", strings::search::FUNCTIONS),

@@ -42,8 +42,7 @@ pub(crate) const FUNCTIONS: &[Function] = &[
     custom("element_at try_element_at", &[Any, Any], element_at),
     custom("array_contains", &[Array, Any], |s| {
         search(s, DataType::Boolean, |r, found| {
-            ok(Some(found.is_some())
-                .filter(|found| *found || !r.items(0).any(|item| r.elements(0).is_null(item))))
+            ok(Some(found.is_some()).filter(|found| *found || !r.has_null_element(0)))
         })
     }),
     custom("array_position", &[Array, Any], |s| {
@@ -227,7 +226,7 @@ fn flatten(site: Site) -> Result<Expr> {
     site.columns(inner, |args| {
         let mut picks = Picks::default();
         let shape = shape_rows(args, args.nulls(), &mut |r| {
-            if r.items(0).any(|item| r.elements(0).is_null(item)) {
+            if r.has_null_element(0) {
                 return Ok(None);
             }
             r.items(0).for_each(|item| picks.add(0, r.elements(0).items(item)));

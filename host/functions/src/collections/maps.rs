@@ -128,7 +128,7 @@ fn from_arrays(args: &Args) -> Result<ArrayRef> {
 fn from_entries(args: &Args) -> Result<ArrayRef> {
     let mut picks = Picks::default();
     let shape = shape_rows(args, args.nulls(), &mut |r| {
-        if r.items(0).any(|item| r.elements(0).is_null(item)) {
+        if r.has_null_element(0) {
             return Ok(None);
         }
         picks.add(0, r.items(0));

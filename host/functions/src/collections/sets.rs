@@ -60,10 +60,12 @@ fn overlap(args: &Args) -> Result<ArrayRef> {
     args.map(&mut |r| {
         first.clear();
         first.extend(r.items(0).filter(|item| !r.elements(0).is_null(*item)).map(|item| keys[0].row(item)));
-        let has_null = |side| r.items(side).any(|item| r.elements(side).is_null(item));
+
         let found = r.items(1).any(|item| first.contains(&keys[1].row(item)));
-        let is_certain =
-            found || r.items(0).is_empty() || r.items(1).is_empty() || !(has_null(0) || has_null(1));
+        let is_certain = found
+            || r.items(0).is_empty()
+            || r.items(1).is_empty()
+            || !(r.has_null_element(0) || r.has_null_element(1));
         ok(is_certain.then_some(found))
     })
 }

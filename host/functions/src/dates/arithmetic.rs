@@ -3,7 +3,7 @@
 use arrow::datatypes::DataType;
 use wasmill_expr::{
     Expr, Value,
-    interval::{add_months, advance, instant_near},
+    interval::{self, Span, add_months, advance, instant_near},
     kernel::{Row, ok},
 };
 use wasmill_model::{Error, Result, Zone, refuse, time::Micros, types};
@@ -46,6 +46,7 @@ pub(crate) const FUNCTIONS: &[Function] = &[
             ok(unit.and_then(|unit| unit.first_day(r.int(0) as i32)))
         })
     }),
+    custom("time_bucket", &[Any, Moment, Optional, Moment], time_bucket),
     custom("date_trunc", &[Str, Timestamp], |s| {
         let (unit, zone) = (s.prepare(0, |name| Ok(Unit::for_truncation(name)))?, s.zone);
         s.rows(types::timestamp(), move |r| ok(unit.get(r)?.and_then(|unit| unit.truncate(r.int(1), zone))))
@@ -129,6 +130,29 @@ fn timestamp_add(site: Site) -> Result<Expr> {
         Unit::Exact(size) => start.checked_add(count.checked_mul(size)?),
     };
     site.rows(data_type, move |r| in_range(moved(r.int(0), r.int(1))))
+}
+
+/// The last step of a given size from the origin that is not after the timestamp.
+fn time_bucket(mut site: Site) -> Result<Expr> {
+    if Span::of(&site.data_type(0)).is_none() || matches!(site.constant(0)?, Value::Int(..=0)) {
+        refuse!("time_bucket needs a positive interval, not {}", site.arguments[0]);
+    }
+    site.arguments.swap(0, 1);
+    let (data_type, zone) = (site.data_type(0), clocks(&site));
+    let site = site.or_default(2, Expr::typed(zone.to_instant(0), &data_type)?).cast(2, &data_type)?;
+    let bucket = move |r: Row| {
+        let ((months, days, micros), time, origin) = (interval::parts(r, 1), r.int(0), r.int(2));
+        let step = |n: i64| {
+            advance(origin, months.checked_mul(n)?, days.checked_mul(n)?, micros.checked_mul(n)?, zone)
+        };
+        let near = match months {
+            0 => time.checked_sub(origin)?.div_euclid(r.int(1)),
+            _ => whole_months(origin, time).div_euclid(months),
+        };
+        // The length of a month or a clock change can put that estimate one out.
+        [1, 0, -1].into_iter().filter_map(|error| step(near.checked_add(error)?)).find(|start| *start <= time)
+    };
+    site.rows(data_type, move |r| in_range(bucket(r)))
 }
 
 /// Whole units between what the clocks show.

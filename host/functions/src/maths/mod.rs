@@ -3,6 +3,7 @@
 pub(crate) mod bits;
 pub(crate) mod random;
 pub(crate) mod rounding;
+pub(crate) mod vectors;
 
 use std::f64::consts;
 

@@ -15,7 +15,7 @@ use crate::{
     site::Site,
 };
 
-/// The most cells that levenshtein's table may have.
+/// The most pairs of characters that a measure of likeness may compare.
 const MAX_EDIT_CELLS: usize = 1_000_000_000;
 
 pub(crate) const FUNCTIONS: &[Function] = &[
@@ -24,7 +24,7 @@ pub(crate) const FUNCTIONS: &[Function] = &[
     rows("contains", &[Text, Text], Bool, |r| ok(memchr::memmem::find(r.bytes(0), r.bytes(1)).is_some())),
     custom("like", &[Str, Str], |s| like(s, false)),
     custom("ilike", &[Str, Str], |s| like(s, true)),
-    rows("instr", &[Str, Str], Int, |r| ok(position(r.str(0), r.str(1), 0))),
+    rows("instr", &[Str, Str, Optional, Int, Int], Int, instr),
     custom("locate position", &[Str, Str, Optional, Int], |s| {
         s.or_default(2, Expr::int(1)).columns(DataType::Int32, |args| {
             args.map_all(&mut |r| match r.int(2) {
@@ -41,8 +41,14 @@ pub(crate) const FUNCTIONS: &[Function] = &[
     rows("split_part", &[Str, Str, Int], Str, split_part),
     rows("substring_index", &[Str, Str, Int], Str, |r| ok(substring_index(r.str(0), r.str(1), r.int(2)))),
     rows("levenshtein", &[Str, Str, Optional, Int], Int, |r| {
-        let distance = levenshtein(r.str(0), r.str(1))?;
+        let distance = comparable(r).map(|(a, b)| strsim::levenshtein(a, b))? as i64;
         ok(if distance <= r.int_or(2, i64::MAX) { distance } else { -1 })
+    }),
+    rows("jaro_winkler_similarity", &[Str, Str], Double, |r| {
+        let (a, b) = comparable(r)?;
+        let (jaro, shared) =
+            (strsim::jaro(a, b), a.chars().zip(b.chars()).take(4).take_while(|(a, b)| a == b).count());
+        ok(jaro + 0.1 * shared as f64 * (1.0 - jaro))
     }),
     text("soundex", &[Str], soundex),
     rows("luhn_check", &[Str], Bool, |r| {
@@ -61,6 +67,24 @@ fn like(site: Site, ignore_case: bool) -> Result<Expr> {
 fn position(text: &str, wanted: &str, from: usize) -> usize {
     let found = if wanted.is_empty() { Some(0) } else { text[from..].find(wanted).map(|at| from + at) };
     found.map_or(0, |at| text[..at].chars().count() + 1)
+}
+
+/// A negative start searches backwards from there. Matches may overlap.
+fn instr(row: Row) -> Result<Value> {
+    let (text, wanted, start, skipped) = (row.str(0), row.str(1), row.int_or(2, 1), row.int_or(3, 1) - 1);
+    if skipped < 0 {
+        return Err(Error::data("occurrences count from 1"));
+    } else if row.count() == 2 || wanted.is_empty() {
+        return ok(if start == 0 { 0 } else { position(text, wanted, 0) });
+    }
+    let starts = text.char_indices().map(|(at, _)| at);
+    let is_match = |at: &usize| text[*at..].starts_with(wanted);
+    let found = match start {
+        0 => None,
+        1.. => starts.skip(count(start - 1)).filter(is_match).nth(count(skipped)),
+        _ => starts.rev().skip(count(-start - 1)).filter(is_match).nth(count(skipped)),
+    };
+    ok(found.map_or(0, |at| text[..at].chars().count() + 1))
 }
 
 fn split_part(row: Row) -> Result<Value> {
@@ -88,11 +112,13 @@ fn substring_index<'a>(text: &'a str, separator: &str, times: i64) -> &'a str {
     }
 }
 
-fn levenshtein(a: &str, b: &str) -> Result<i64> {
+/// Two strings that are short enough to compare each character of one with each of the other.
+fn comparable(row: Row<'_>) -> Result<(&str, &str)> {
+    let (a, b) = (row.str(0), row.str(1));
     if a.len().saturating_mul(b.len()) > MAX_EDIT_CELLS {
         refuse!("the product of the two lengths passes the limit of {MAX_EDIT_CELLS}; shorten the strings");
     }
-    Ok(strsim::levenshtein(a, b) as i64)
+    Ok((a, b))
 }
 
 /// Text that does not start with a letter is left as it is.
