@@ -119,12 +119,12 @@ impl Scope<'_, '_> {
         }
         let data_type = function.return_type().clone();
         let pending = PendingCall { name: self.rel.name_of(term), function, arguments, filter };
-        // The name tells apart calls that differ only in a constant.
+        // The name tells apart calls that differ only in a constant, but it does not show how NULLs count.
         let is_same = |work: &Deferred| {
             matches!(work, Deferred::Aggregate(known) if types::same_name(&known.name, &pending.name)
                 && (&known.function, &known.arguments, &known.filter) == (&pending.function, &pending.arguments, &pending.filter))
                 && !call.ignore_nulls
-                && !matches!(name, "first" | "last")
+                && !matches!(name, "first" | "last" | "first_value" | "last_value" | "any_value")
         };
         Ok(match self.deferred.iter().position(is_same) {
             Some(slot) => Expr::column(DEFERRED + slot, data_type),

@@ -1,10 +1,10 @@
 //! Binds calls of built-in functions and of modules' functions.
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, FieldRef};
 use wasmill_expr::{
     CastMode, Expr, GuestCall,
     aggregate::{self, is_aggregate},
-    cast, coerce, ops,
+    cast, coerce, nested, ops,
 };
 use wasmill_functions::Session;
 use wasmill_model::{
@@ -41,6 +41,7 @@ impl Scope<'_, '_> {
             "window_time" => self.window_time(operands),
             "grouping" | "grouping_id" => self.grouping_call(name, operands),
             "struct" => Ok(ops::named_struct(self.struct_fields(operands)?)),
+            "arrays_zip" => self.arrays_zip(operands),
             _ if GENERATORS.contains(&name) => {
                 refuse!("{name}() makes rows, so it must be a whole item of a SELECT, or in a LATERAL VIEW")
             }
@@ -65,6 +66,21 @@ impl Scope<'_, '_> {
             }
         }
         Ok(arguments)
+    }
+
+    /// Spark names each field after its column, where it has one.
+    fn arrays_zip(&mut self, terms: &[Term]) -> Result<Expr> {
+        let arrays = self.bind_all(terms)?;
+        let zipped = self.binder.function("arrays_zip", arrays)?;
+        let Some(DataType::Struct(fields)) = nested::element_type(zipped.data_type()) else {
+            return Ok(zipped);
+        };
+        let rename = |(field, term): (&FieldRef, &Term)| match term.kind {
+            Kind::Name(_) => types::field(self.rel.name_of(term), field.data_type().clone()),
+            _ => field.clone(),
+        };
+        let named = types::list(DataType::Struct(fields.iter().zip(terms).map(rename).collect()));
+        cast(zipped, &named, CastMode::Ansi, self.binder.zone)
     }
 
     fn struct_fields(&mut self, terms: &[Term]) -> Result<Vec<Named>> {

@@ -109,10 +109,17 @@ impl Scope<'_, '_> {
         };
         let (mut conditions, mut correlated) = (Vec::new(), Vec::new());
         self.within(Place::Row("WHERE"), |scope| {
-            let (with_subquery, plain): (Vec<_>, Vec<_>) = condition
-                .conjuncts()
-                .into_iter()
-                .partition(|term| term.any(&|part| matches!(part.kind, Kind::Subquery(..))));
+            // Subqueries come last, with the guest calls that they guard.
+            let mut guarded = false;
+            let (with_subquery, plain): (Vec<_>, Vec<_>) =
+                condition.conjuncts().into_iter().partition(|term| {
+                    let has_subquery = term.any(&|part| matches!(part.kind, Kind::Subquery(..)));
+                    guarded |= has_subquery;
+                    has_subquery
+                        || (guarded
+                            && term
+                                .any(&|part| matches!(&part.kind, Kind::Call(call) if call.module.is_some())))
+                });
             for term in plain {
                 let condition = scope.condition("WHERE", term)?;
                 match condition.columns().last().is_some_and(|last| (OUTER..DEFERRED).contains(last)) {

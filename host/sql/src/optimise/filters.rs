@@ -3,7 +3,7 @@
 //! This is more than a saving. A row that is removed in front of a watermark does not move it, and
 //! one that is removed in front of a projection cannot make it fail.
 
-use wasmill_expr::{Expr, ops};
+use wasmill_expr::{Call, Expr, Operation, ops, window};
 use wasmill_model::Result;
 
 use crate::{
@@ -76,7 +76,7 @@ pub fn push_filters(mut old: Graph) -> Result<Graph> {
 /// Those that may move, and those that stay. A guest call moves only if all its guards do.
 pub(super) fn split(
     conditions: Vec<Condition>,
-    may_move: impl Fn(&Expr) -> bool,
+    mut may_move: impl FnMut(&Expr) -> bool,
 ) -> (Vec<Condition>, Vec<Condition>) {
     let (mut moved, mut held) = (Vec::new(), Vec::new());
     for condition in conditions {
@@ -171,14 +171,13 @@ impl Pusher<'_> {
         };
         let (is_random, calls_guests) =
             (exprs.iter().any(Expr::is_random), exprs.iter().any(Expr::calls_guests));
-        // Computing a value twice is worth it only if the condition can then pass a watermark.
+        // Calling a function twice is worth it only if the condition can then pass a watermark.
         let may_copy = |expr: &Expr| {
-            let is_cheap = expr.is_harmless() && expr.is_deterministic();
-            is_cheap
-                || (self.timed[input]
-                    && expr.is_deterministic()
-                    && wasmill_expr::window::source(expr).is_none())
+            let is_cheap =
+                !expr.any(&|part| matches!(part, Expr::Call(Call { operation: Operation::Function(_), .. })));
+            expr.is_deterministic() && (is_cheap || (self.timed[input] && window::source(expr).is_none()))
         };
+        let mut guarded = false;
         let sizes: Vec<_> = exprs.iter().map(measure).collect();
         let (moved, held) = split(conditions, |expr| {
             let (mut growth, mut depth) = (0, 0);
@@ -189,9 +188,15 @@ impl Pusher<'_> {
             });
             let (size, own_depth) = measure(expr);
             let fits = (growth == 0 || size + growth <= MAX_GROWTH) && own_depth + depth <= MAX_DEPTH;
-            fits && !is_random
+            let moves = fits
+                && !is_random
                 && expr.is_deterministic()
-                && expr.columns().iter().all(|column| may_copy(&exprs[*column]))
+                && expr.columns().iter().all(|column| may_copy(&exprs[*column]));
+            // A condition that stays may be what keeps a later one from failing.
+            guarded |= !moves && !self.timed[input];
+            moves
+                && (!guarded
+                    || expr.is_harmless() && expr.columns().iter().all(|column| exprs[*column].is_harmless()))
         });
         let moved = moved
             .into_iter()

@@ -269,12 +269,6 @@ impl Lower {
 
     fn function(self, function: &ast::Function) -> Result<Term> {
         let refuse = |message: &str| Err(error_at(function.name.span().start, message));
-        if function.over.is_some() {
-            return refuse(
-                "window functions (OVER) are not supported, as the rows of a stream have no end; \
-                 group by a time window(), or use transformWithState",
-            );
-        }
         let FunctionArguments::List(list) = &function.args else { return unsupported(function) };
         let mut nulls = function.null_treatment;
         for clause in &list.clauses {

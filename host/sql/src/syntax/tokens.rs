@@ -19,7 +19,7 @@ pub const PATH_SEPARATOR: char = '\0';
 /// databases' clauses are syntax errors.
 const KEYWORDS: &str = "SELECT FROM WHERE HAVING BY AS ON USING JOIN INNER CROSS OUTER NATURAL SEMI ANTI \
     LATERAL UNION EXCEPT INTERSECT MINUS DISTINCT WITH RECURSIVE AND OR NOT IS IN BETWEEN LIKE ILIKE RLIKE \
-    CASE WHEN THEN ELSE END NULL TRUE FALSE ASC DESC NULLS OVER QUALIFY TABLESAMPLE COLLATE";
+    CASE WHEN THEN ELSE END NULL TRUE FALSE ASC DESC NULLS QUALIFY TABLESAMPLE COLLATE";
 
 /// Words that are keywords only after one of the second list, or before one of the third.
 const KEYWORDS_IN_CONTEXT: &[(&str, &str, &str)] = &[
@@ -29,7 +29,7 @@ const KEYWORDS_IN_CONTEXT: &[(&str, &str, &str)] = &[
     ("LEFT RIGHT FULL", "", "JOIN OUTER SEMI ANTI"),
     ("ALL", "SELECT UNION EXCEPT INTERSECT MINUS BY LIMIT", ""),
     ("VIEW", "LATERAL", ""),
-    ("FIRST LAST", "NULLS FETCH", ""),
+    ("FIRST LAST", "NULLS", ""),
     ("IGNORE RESPECT INCLUDE EXCLUDE", "", "NULLS"),
     ("GROUPING", "", "SETS"),
     ("SETS", "GROUPING", ""),
@@ -38,12 +38,6 @@ const KEYWORDS_IN_CONTEXT: &[(&str, &str, &str)] = &[
     ("FILTER", ")", ""),
     ("VALUES", "", "("),
     ("PIVOT UNPIVOT", "", "( INCLUDE EXCLUDE"),
-    ("PARTITION", "", "BY"),
-    ("ROWS RANGE", "", "BETWEEN UNBOUNDED"),
-    ("UNBOUNDED", "", "PRECEDING FOLLOWING"),
-    ("PRECEDING FOLLOWING", "", ") AND"),
-    ("CURRENT", "", "ROW"),
-    ("ROW", "CURRENT", ""),
 ];
 
 /// The tokens of `WATERMARK column DELAY OF delay`, taken out of the query.
@@ -323,6 +317,14 @@ impl Tokens {
                         continue;
                     }
                     (token.clone(), 1)
+                }
+                _ if self.reads(index, "OVER")
+                    && is_any(self.before(index), ") NULLS")
+                    && self.starts_operand(index + 1) =>
+                {
+                    let message = "window functions (OVER) are not supported, as the rows of a stream have no end; \
+                                   group by a time window(), or use transformWithState";
+                    return Err(error_at(span.start, message));
                 }
                 Token::Pipe if *self.at(index + 1) == Token::Gt => {
                     return Err(error_at(span.start, "the pipe operator `|>` is not supported; use steps"));
