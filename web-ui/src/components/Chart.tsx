@@ -20,6 +20,9 @@ interface ChartProps {
 }
 
 const HEIGHT = 138;
+const WHOLE_STEPS = Array.from({ length: 16 }, (_, power) =>
+  [1, 2, 5].map((step) => step * 10 ** power),
+).flat();
 
 /** A time series. All charts share one cursor; the legend gives the values under it, or else the latest. */
 export function Chart({ title, times, series, format, stacked = false }: ChartProps) {
@@ -109,6 +112,7 @@ function options(
         ...axis,
         size: 56,
         space: 28,
+        incrs: WHOLE_STEPS,
         grid: { stroke: variable("--line"), width: 1 },
         values: (_, values) => values.map(format),
       },

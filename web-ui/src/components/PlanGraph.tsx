@@ -11,6 +11,8 @@ import { Facts } from "./layout";
 import { SchemaTable } from "./RowsTable";
 
 const HEIGHT = 52;
+const NARROW = 200;
+const WIDE = 340;
 const SMALLEST_ZOOM = 0.75;
 
 /** A node of the plan, or a sink. */
@@ -55,17 +57,20 @@ function boxesOf(plan: Plan): Box[] {
 
 function arrange(plan: Plan) {
   const boxes = boxesOf(plan);
-  const inputs = boxes.flatMap((box) => box.inputs);
-  const isChain = boxes.every((box) => box.inputs.length < 2) && new Set(inputs).size === inputs.length;
-  const boxWidth = isChain ? 330 : 230;
-  const graph = new Graph().setGraph({ ranksep: 20, nodesep: 14 }).setDefaultEdgeLabel(() => ({}));
+  const graph = new Graph().setGraph({ ranksep: 24, nodesep: 14 }).setDefaultEdgeLabel(() => ({}));
   for (const box of boxes) {
-    graph.setNode(box.key, { width: boxWidth, height: HEIGHT });
+    graph.setNode(box.key, { width: NARROW, height: HEIGHT });
     for (const input of box.inputs) graph.setEdge(String(input), box.key);
+  }
+  const centre = (key: string) => graph.node(key) as Point & { width: number };
+  layout(graph);
+  // A box that has its rank to itself has room to say more.
+  const places = boxes.map(({ key }) => centre(key));
+  for (const place of places) {
+    if (places.every((other) => other === place || other.y !== place.y)) place.width = WIDE;
   }
   layout(graph);
 
-  const centre = (key: string) => graph.node(key) as Point;
   const edges = graph.edges().map((edge) => {
     const [from, to] = [centre(edge.v), centre(edge.w)];
     // An edge that skips a rank keeps the bends that lead it around other boxes.
@@ -73,7 +78,7 @@ function arrange(plan: Plan) {
     return curve([{ x: from.x, y: from.y + HEIGHT / 2 }, ...bends, { x: to.x, y: to.y - HEIGHT / 2 }]);
   });
   const { width, height } = graph.graph() as { width: number; height: number };
-  return { boxes: boxes.map((box) => ({ ...box, centre: centre(box.key) })), boxWidth, edges, width, height };
+  return { boxes: boxes.map((box) => ({ ...box, centre: centre(box.key) })), edges, width, height };
 }
 
 function curve(points: Point[]): string {
@@ -90,7 +95,7 @@ export function PlanGraph({ plan, batches = [] }: { plan: Plan; batches?: Progre
   const room = useWidth(holder);
   const arrow = useId();
   const [openKey, setOpenKey] = useState<string>();
-  const { boxes, boxWidth, edges, width, height } = useMemo(() => arrange(plan), [plan]);
+  const { boxes, edges, width, height } = useMemo(() => arrange(plan), [plan]);
 
   const measured = boxes.map((box) => ({
     ...box,
@@ -122,9 +127,9 @@ export function PlanGraph({ plan, batches = [] }: { plan: Plan; batches?: Progre
             type="button"
             className={`plan-node ${box === slowest ? "slowest" : ""}`}
             style={{
-              left: box.centre.x - boxWidth / 2,
+              left: box.centre.x - box.centre.width / 2,
               top: box.centre.y - HEIGHT / 2,
-              width: boxWidth,
+              width: box.centre.width,
               height: HEIGHT,
             }}
             onClick={() => setOpenKey(box.key)}

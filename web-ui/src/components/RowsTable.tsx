@@ -43,7 +43,7 @@ export function RowsTable({ label, columns, rows, empty }: RowsTableProps) {
     <Table
       label={label}
       bounded
-      rows={rows}
+      rows={rows as Record<string, unknown>[]}
       empty={empty}
       columns={columns.map(({ name, type }) => ({
         title: name,

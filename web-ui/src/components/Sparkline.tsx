@@ -1,17 +1,7 @@
-import { seriesColour } from "../lib/theme";
-
 const WIDTH = 80;
 const HEIGHT = 24;
 
-export function Sparkline({
-  label,
-  values,
-  colour = 0,
-}: {
-  label: string;
-  values: number[];
-  colour?: number;
-}) {
+export function Sparkline({ label, values, colour }: { label: string; values: number[]; colour: string }) {
   const top = Math.max(...values, Number.MIN_VALUE);
   const line = values
     .map(
@@ -24,7 +14,7 @@ export function Sparkline({
       className="sparkline"
       width={WIDTH}
       height={HEIGHT}
-      style={{ color: seriesColour(colour) }}
+      style={{ color: colour }}
       role="img"
       aria-label={label}
     >

@@ -1,11 +1,23 @@
 import type { CompletionSource } from "@codemirror/autocomplete";
-import { yaml, yamlLanguage } from "@codemirror/lang-yaml";
-import { syntaxTree } from "@codemirror/language";
+import { yamlLanguage } from "@codemirror/lang-yaml";
+
 import { lintGutter } from "@codemirror/lint";
+import { EditorState } from "@codemirror/state";
+import { parseMixed } from "@lezer/common";
 import { useMemo } from "react";
 
 import type { Module } from "../api/types";
 import { CodeEditor, type EditorProps } from "./CodeEditor";
+import { sparkSql } from "./sparkSql";
+
+/** YAML in which the value of `sql` is SQL. */
+const queryLanguage = yamlLanguage.configure({
+  wrap: parseMixed(({ name, node }, input) => {
+    const value = name === "BlockLiteralContent" ? node.parent : name === "Literal" ? node : null;
+    const key = value?.parent?.name === "Pair" ? value.parent.firstChild : null;
+    return key && input.read(key.from, key.to) === "sql" ? { parser: sparkSql.language.parser } : null;
+  }),
+});
 
 const FIELDS = `
   name vars modules sources tables steps sink sinks deadLetters trigger checkpointLocation parallelism timeZone
@@ -35,17 +47,17 @@ function completions(modules: Module[]): CompletionSource {
     const word = context.matchBefore(/\w*/)!;
     const line = context.state.doc.lineAt(word.from);
     const isKey = /(^\s*(- )?|\{\s*)$/.test(line.text.slice(0, word.from - line.from));
-    const inText = syntaxTree(context.state).resolveInner(context.pos, -1).name.startsWith("BlockLiteral");
-    if (!isKey || inText || (!word.text && !context.explicit)) return null;
+    const inSql = sparkSql.language.isActiveAt(context.state, context.pos, -1);
+    if (!isKey || inSql || (!word.text && !context.explicit)) return null;
     return { from: word.from, options: FIELDS, validFor: /^\w*$/ };
   };
 }
 
 export default function YamlEditor({ modules, ...editor }: EditorProps & { modules?: Module[] }) {
-  const language = useMemo(
-    () => [yaml(), lintGutter(), yamlLanguage.data.of({ autocomplete: completions(modules ?? []) })],
-    [modules],
-  );
+  const language = useMemo(() => {
+    const data = [{ autocomplete: completions(modules ?? []) }];
+    return [queryLanguage, lintGutter(), EditorState.languageData.of(() => data)];
+  }, [modules]);
   return (
     <CodeEditor
       label="Query file"

@@ -54,7 +54,9 @@ export function Conflicts({ conflicts }: Compatibility) {
   return (
     <Notice tone="bad" title="This version cannot use the query's checkpoint">
       <Sentences items={conflicts} />
-      <p>Undo these changes, deploy it under another name, or reset the query first with Rewind.</p>
+      <p>
+        Undo these changes, deploy it under another name, or delete the query and purge its checkpoint first.
+      </p>
     </Notice>
   );
 }

@@ -22,6 +22,7 @@ import {
   watermarkLag,
 } from "../../lib/metrics";
 import { route } from "../../lib/routes";
+import { seriesColour } from "../../lib/theme";
 import { DeleteQuery, StartOrStop } from "../query/actions";
 import { StateBadge } from "../query/status";
 import { Welcome } from "./Welcome";
@@ -109,7 +110,10 @@ const ACTIONS: Column<Query> = {
 };
 
 function columns(now: number): Column<Query>[] {
-  const lag = ({ lastProgress }: Query) => lastProgress && watermarkLag(lastProgress);
+  const lag = (query: Query) =>
+    isActive(query) && query.lastProgress ? watermarkLag(query.lastProgress) : null;
+  const colour = ({ state, stalled }: Query, series: number) =>
+    state === "running" && !stalled ? seriesColour(series) : "var(--muted)";
   return [
     {
       title: "Name",
@@ -134,6 +138,7 @@ function columns(now: number): Column<Query>[] {
         <div className="row nowrap end">
           <Sparkline
             label="Input rate of the last batches"
+            colour={colour(query, 0)}
             values={query.trend.map((batch) => batch.inputRowsPerSecond)}
           />
           <span className="figure">{rate(currentRates(query, now).input)}</span>
@@ -150,14 +155,14 @@ function columns(now: number): Column<Query>[] {
       title: "Batch time",
       className: "number wide-only",
       sortBy: ({ lastProgress }) => lastProgress?.batchDuration ?? -1,
-      cell: ({ lastProgress, trend }) => (
+      cell: (query) => (
         <div className="row nowrap end">
           <Sparkline
             label="Time of the last batches"
-            colour={1}
-            values={trend.map((batch) => batch.batchDuration)}
+            colour={colour(query, 1)}
+            values={query.trend.map((batch) => batch.batchDuration)}
           />
-          <span className="figure">{duration(lastProgress?.batchDuration)}</span>
+          <span className="figure">{duration(query.lastProgress?.batchDuration)}</span>
         </div>
       ),
     },

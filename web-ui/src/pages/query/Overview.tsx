@@ -28,14 +28,7 @@ export function Overview({ query }: { query: QueryDetail }) {
             <Summary query={query} batches={batches} />
             <div className="overview">
               {batches.length > 0 ? (
-                <div className="stack">
-                  <Charts batches={batches} />
-                  <div className="row muted small">
-                    Show the last
-                    <Segmented label="Batches to show" options={SPANS} value={span} onChange={setSpan} />
-                    batches
-                  </div>
-                </div>
+                <Charts batches={batches} />
               ) : (
                 <Card>
                   <Empty icon={ChartLine} title="No batch has run yet">
@@ -45,16 +38,27 @@ export function Overview({ query }: { query: QueryDetail }) {
                   </Empty>
                 </Card>
               )}
-              <Card
-                title="Plan"
-                actions={
-                  ofRun.length > 0 && (
-                    <span className="muted small">Totals of {plural(ofRun.length, "batch", "batches")}</span>
-                  )
-                }
-              >
-                <PlanGraph plan={query.plan} batches={ofRun} />
-              </Card>
+              <div className="stack">
+                {batches.length > 0 && (
+                  <div className="row end muted small">
+                    Show the last
+                    <Segmented label="Batches to show" options={SPANS} value={span} onChange={setSpan} />
+                    batches
+                  </div>
+                )}
+                <Card
+                  title="Plan"
+                  actions={
+                    ofRun.length > 0 && (
+                      <span className="muted small">
+                        Totals of {plural(ofRun.length, "batch", "batches")}
+                      </span>
+                    )
+                  }
+                >
+                  <PlanGraph plan={query.plan} batches={ofRun} />
+                </Card>
+              </div>
             </div>
           </>
         );

@@ -1,5 +1,5 @@
 import { useMutation, useQuery } from "@tanstack/react-query";
-import { History, Play, Square } from "lucide-react";
+import { CirclePlay, CircleStop, History } from "lucide-react";
 import { useState } from "react";
 import { useLocation } from "wouter";
 
@@ -19,7 +19,7 @@ export function StartOrStop({ query, small }: { query: Query; small?: boolean })
   const active = isActive(query);
   const label = active ? "Stop" : "Start";
   const button = {
-    icon: active ? Square : Play,
+    icon: active ? CircleStop : CirclePlay,
     busy: isPending,
     onClick: () => mutate(active ? "stop" : "start"),
   };
