@@ -50,7 +50,7 @@ pub fn value(mix: Mix, column: &Reader, row: usize, seed: i64) -> i64 {
         DataType::Interval(IntervalUnit::MonthDayNano) => {
             let length = column.calendar(row);
             let seed = mix(&(length.nanoseconds / 1000).to_le_bytes(), seed);
-            mix(&length.months.to_le_bytes(), seed)
+            mix(&length.months.to_le_bytes(), mix(&length.days.to_le_bytes(), seed))
         }
         DataType::List(_) | DataType::Map(..) => {
             column.items(row).fold(seed, |seed, item| children(item, seed))

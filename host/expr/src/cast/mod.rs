@@ -68,7 +68,7 @@ pub fn cast(value: Expr, to: &DataType, mode: CastMode, zone: Zone) -> Result<Ex
     if span.is_none() && Span::of(value.data_type()).is_some() && to.is_numeric() {
         refuse!(
             "the units of an interval in a column are not known, so it has no one value as {}; divide it by \
-             a unit, as in `x / INTERVAL 1 SECOND`",
+             a unit, as in `x div INTERVAL 1 SECOND`",
             type_name(to)
         );
     }

@@ -7,15 +7,20 @@ use wasmill_model::{Result, Zone, refuse};
 
 use crate::{
     Call, Expr, Operation, Value,
-    coerce::{condition, unify},
+    coerce::{condition, implicit, unify},
 };
 
+/// Unlike a condition, this may be text such as `'true'`.
+fn operand(what: &str, value: Expr) -> Result<Expr> {
+    implicit(what, value, &DataType::Boolean, Zone::UTC)
+}
+
 pub fn and(left: Expr, right: Expr) -> Result<Expr> {
-    Ok(connect(false, condition("AND", left)?, condition("AND", right)?))
+    Ok(connect(false, operand("AND", left)?, operand("AND", right)?))
 }
 
 pub fn or(left: Expr, right: Expr) -> Result<Expr> {
-    Ok(connect(true, condition("OR", left)?, condition("OR", right)?))
+    Ok(connect(true, operand("OR", left)?, operand("OR", right)?))
 }
 
 /// Joins conditions with AND. `None` if there are none.
@@ -37,7 +42,7 @@ fn connect(deciding: bool, left: Expr, right: Expr) -> Expr {
 }
 
 pub fn not(value: Expr) -> Result<Expr> {
-    Ok(invert(condition("NOT", value)?))
+    Ok(invert(operand("NOT", value)?))
 }
 
 fn invert(condition: Expr) -> Expr {

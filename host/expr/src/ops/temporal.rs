@@ -105,9 +105,10 @@ pub(super) fn bind(op: Op, left: Expr, right: Expr, zone: Zone) -> Result<(Call,
                 _ => return Err(unsupported(op, &a, &b)),
             }
         }
-        _ if matches!(op, Op::Multiply | Op::Divide) && Span::of(&a).is_some() && !b.is_temporal() => {
+        _ if matches!(op, Op::Multiply | Op::Divide) && is_interval(&a) && !b.is_temporal() => {
             let (span, factor) = (Span::of(&a), coerce::numeric(&format!("`{op}`"), right)?);
-            return Ok((checked(op, [left, factor], a, move |row| scale(op, row).map(Into::into)), span));
+            let scale = if span.is_some() { scale } else { scale_calendar };
+            return Ok((checked(op, [left, factor], a, move |row| scale(op, row)), span));
         }
         _ => return Err(unsupported(op, &a, &b)),
     };
@@ -150,16 +151,25 @@ fn difference(operands: [Expr; 2], zone: Zone) -> (Call, Option<Span>) {
 }
 
 /// An interval times or over a number, rounded half up.
-fn scale(op: Op, row: Row) -> Option<i64> {
+fn scale(op: Op, row: Row) -> Option<Value<'static>> {
     if row.data_type(1).is_floating() {
         let exact =
             if op == Op::Multiply { row.float(0) * row.float(1) } else { row.float(0) / row.float(1) };
-        return (exact.abs() < i64::MAX as f64).then_some(exact.round() as i64);
+        return (exact.abs() < i64::MAX as f64).then_some((exact.round() as i64).into());
     }
     let (length, factor, places) = (i256::from(row.int(0)), i256::from_i128(row.decimal(1)), row.scale(1));
     let exact = match op {
         Op::Multiply => decimal::scaled_quotient(length.checked_mul(factor)?, (-places).into(), i256::ONE),
         _ => decimal::scaled_quotient(length, places.into(), factor),
     };
-    exact?.try_into().ok()
+    exact?.try_into().ok().map(Value::Int)
+}
+
+/// Part of a month is dropped, and part of a day becomes time.
+fn scale_calendar(op: Op, row: Row) -> Option<Value<'static>> {
+    let scaled =
+        |part: i64| if op == Op::Multiply { part as f64 * row.float(1) } else { part as f64 / row.float(1) };
+    let [months, days, micros] = <[i64; 3]>::from(parts(row, 0)).map(scaled);
+    interval::calendar(months as i64, days as i64, (micros + days.fract() * DAY as f64).round() as i64)
+        .map(Into::into)
 }

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use arrow::{array::ArrayRef, buffer::OffsetBuffer, datatypes::DataType};
 use wasmill_expr::{
-    Expr, Value,
+    Expr, Value, coerce,
     kernel::{Args, Row, ok},
     nested::{self, Shape},
     ops, order,
@@ -143,7 +143,9 @@ fn place(row: Row, position: i64) -> Result<i64> {
 }
 
 fn element_at(site: Site) -> Result<Expr> {
-    if matches!(site.data_type(0), DataType::Map(..)) {
+    if let Some((key, value)) = types::map_parts(&site.data_type(0)) {
+        let common = coerce::common_type_of(site.name, [key, &site.data_type(1)])?;
+        let site = site.cast(0, &types::map(common, value.clone()))?;
         return ops::lookup(site.argument(0), site.argument(1), site.zone);
     }
     pick(site.coerce(0, Array)?.coerce(1, Int)?, |r| {

@@ -11,7 +11,7 @@ use wasmill_text::datetime::{
     DAY, HOUR, MINUTE, SECOND, civil_from_days, days_from_civil, days_in_month, iso_weekday,
 };
 
-use super::{clocks, in_range, parts::DAY_NAMES};
+use super::{in_range, parts::DAY_NAMES};
 use crate::{
     function::{Function, Type::*, custom, rows},
     site::Site,
@@ -118,6 +118,11 @@ impl Unit {
             ),
         }
     }
+}
+
+/// The zone whose clocks the first argument is read on.
+fn clocks(site: &Site) -> Zone {
+    if site.data_type(0) == types::TIMESTAMP_NTZ { Zone::UTC } else { site.zone }
 }
 
 fn timestamp_add(site: Site) -> Result<Expr> {

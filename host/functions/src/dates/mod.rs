@@ -37,7 +37,7 @@ pub(crate) const FUNCTIONS: &[Function] = &[
     }),
     custom("unix_timestamp", &[Optional, Any, Str], |s| unix_timestamp(s.or_default(0, Expr::BatchTime))),
     custom("to_unix_timestamp", &[Any, Optional, Str], unix_timestamp),
-    custom("date_format", &[Moment, Str], |s| format(s, 1)),
+    custom("date_format", &[Timestamp, Str], |s| format(s, 1)),
     custom("from_unixtime", &[Long, Optional, Str], |s| {
         format(s.or_default(1, Expr::string(DEFAULT_PATTERN)), SECOND)
     }),
@@ -89,11 +89,6 @@ fn in_range<'a>(value: Option<impl Into<Value<'a>>>) -> Result<Value<'a>> {
     value.map(Into::into).ok_or_else(|| Error::data("the result overflows its type; check the units"))
 }
 
-/// The zone whose clocks the first argument is read on.
-fn clocks(site: &Site) -> Zone {
-    if site.data_type(0) == types::TIMESTAMP_NTZ { Zone::UTC } else { site.zone }
-}
-
 /// Without a pattern, or given a date or a timestamp, this is a cast.
 fn parse(site: Site, to: Type) -> Result<Expr> {
     if site.arguments.len() == 1 || site.data_type(0).is_temporal() {
@@ -119,7 +114,7 @@ fn unix_timestamp(site: Site) -> Result<Expr> {
 
 /// The first argument counts `unit`s since 1970.
 fn format(site: Site, unit: i64) -> Result<Expr> {
-    let (pattern, zone) = (site.prepare(1, Pattern::new)?, clocks(&site));
+    let (pattern, zone) = (site.prepare(1, Pattern::new)?, site.zone);
     site.text(move |r, out| {
         let instant =
             r.int(0).checked_mul(unit).ok_or_else(|| Error::data("the time overflows; give seconds"))?;

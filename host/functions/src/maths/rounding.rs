@@ -101,7 +101,12 @@ fn toward(site: Site, rounding: Rounding) -> Result<Expr> {
         (DataType::Decimal128(..), _) => to_places(site, rounding),
         (integer, 1) if integer.is_integer() => site.into_cast(&DataType::Int64),
         (_, 1) => site.rows(DataType::Int64, move |r| {
-            ok(if rounding == Rounding::Floor { r.float(0).floor() } else { r.float(0).ceil() } as i64)
+            match if rounding == Rounding::Floor { r.float(0).floor() } else { r.float(0).ceil() } {
+                whole if whole.abs() > i64::MAX as f64 => {
+                    Err(Error::data("the result overflows BIGINT; use round"))
+                }
+                whole => ok(whole as i64),
+            }
         }),
         (other, _) => {
             let for_float = if other == DataType::Float32 { (14, 7) } else { (30, 15) };

@@ -50,14 +50,23 @@ struct Translator<'a> {
     /// The flags to go back to at the end of each open group.
     outer_flags: Vec<Flags>,
     class_depth: usize,
+    /// Where in `out` the outermost open class begins.
+    class_start: usize,
     final_line_end: bool,
 }
 
 /// With `final_line_end`, the result is also right for text that ends with a line end.
 pub(super) fn translate(java: &str, final_line_end: bool) -> Result<String, String> {
     let (rest, out, flags) = (java.chars(), String::new(), Flags::default());
-    let mut translator =
-        Translator { rest, out, flags, outer_flags: Vec::new(), class_depth: 0, final_line_end };
+    let mut translator = Translator {
+        rest,
+        out,
+        flags,
+        outer_flags: Vec::new(),
+        class_depth: 0,
+        class_start: 0,
+        final_line_end,
+    };
     while let Some(next) = translator.rest.next() {
         translator.step(next)?;
     }
@@ -87,6 +96,9 @@ impl<'a> Translator<'a> {
             ('#', _) if self.flags.comments => drop(self.until("\n")),
             ('\\', _) => return self.escape(),
             ('[', _) => {
+                if self.class_depth == 0 {
+                    self.class_start = self.out.len();
+                }
                 self.class_depth += 1;
                 let opening = if self.eat("^") { "[^" } else { "[" };
                 self.out += opening;
@@ -94,12 +106,11 @@ impl<'a> Translator<'a> {
                     self.literal(']');
                 }
             }
-            (']', true) => {
-                self.class_depth -= 1;
-                self.out.push(']');
-            }
+            (']', true) => self.close_class(),
             ('&', true) if self.eat("&") => self.out += "&&",
             ('-', true) if !self.out.ends_with('-') => self.out.push('-'),
+            // `[:alpha:]` is only a list of characters in Java.
+            (':', true) if self.out.ends_with('[') || self.out.ends_with("[^") => self.out += "::",
             (_, true) => self.literal(next),
             ('(', _) => return self.open_group(),
             (')', _) => {
@@ -125,6 +136,20 @@ impl<'a> Translator<'a> {
         Ok(())
     }
 
+    fn ignores_only_ascii_case(&self) -> bool {
+        self.flags.ignore_case && !self.flags.unicode_case
+    }
+
+    fn close_class(&mut self) {
+        self.class_depth -= 1;
+        self.out.push(']');
+        if self.class_depth == 0 && self.ignores_only_ascii_case() && !self.out[self.class_start..].is_ascii()
+        {
+            let class = self.out.split_off(self.class_start);
+            self.out += &format!(r"(?:[{class}&&[\x00-\x7F]]|(?-i:[{class}&&[^\x00-\x7F]]))");
+        }
+    }
+
     fn end_of_text(&mut self) {
         match self.final_line_end {
             true => self.out += &format!(r"(?:(?=(?:\r\n|[{}])?\z)(?!(?<=\r)\n))", self.line_end()),
@@ -133,8 +158,7 @@ impl<'a> Translator<'a> {
     }
 
     fn literal(&mut self, c: char) {
-        let keeps_case =
-            !c.is_ascii() && self.flags.ignore_case && !self.flags.unicode_case && self.class_depth == 0;
+        let keeps_case = !c.is_ascii() && self.ignores_only_ascii_case() && self.class_depth == 0;
         let _ = match c {
             _ if keeps_case => write!(self.out, "(?-i:{c})"),
             _ if c.is_ascii_alphabetic() || !c.is_ascii() => write!(self.out, "{c}"),

@@ -159,7 +159,9 @@ fn initcap(row: Row, out: &mut String) -> Result<()> {
         let mut rest = word.chars();
         // A letter such as ß has two capitals, of which only the first stays one.
         let mut capitals = rest.next().into_iter().flat_map(char::to_uppercase);
-        out.extend(capitals.next());
+        // A digraph such as Ǆ is followed by its title form.
+        let title = |c: char| char::from_u32(u32::from(c) + u32::from("ǄǇǊǱ".contains(c)));
+        out.extend(capitals.next().and_then(title));
         out.extend(capitals.flat_map(char::to_lowercase).chain(rest));
     }
     Ok(())

@@ -88,6 +88,18 @@ impl Format {
         Some(if is_negative { -size } else { size })
     }
 
+    /// A group that starts with 0 is filled with zeros, and one that starts with 9 with spaces.
+    fn write_whole(&self, digits: &str) -> String {
+        let padded = format!("{digits:>width$}", width = digits_in(&self.whole));
+        let (mut rest, mut out) = (padded.chars(), String::new());
+        for group in self.whole.split(',') {
+            out.extend(out.chars().last().map(|last| if last == ' ' { ' ' } else { ',' }));
+            let filler = if group.starts_with('0') { '0' } else { ' ' };
+            out.extend(rest.by_ref().take(group.len()).map(|c| if c == ' ' { filler } else { c }));
+        }
+        out
+    }
+
     /// A number that does not fit has `#` for each digit.
     fn write(&self, number: &str) -> String {
         let (is_negative, size) = number.strip_prefix('-').map_or((false, number), |size| (true, size));
@@ -96,22 +108,11 @@ impl Format {
         let digits = if whole.len() > digits_in(&self.whole) || fraction.len() > digits_in(&self.fraction) {
             [&*self.whole, &self.fraction].concat().replace(['0', '9'], "#")
         } else {
-            let whole =
-                if whole.is_empty() && (fraction.is_empty() || !self.whole.is_empty()) { "0" } else { whole };
-            let (mut rest, is_padded) = (whole.chars().rev().peekable(), self.whole.starts_with('0'));
-            let place = |slot| match (slot, rest.peek().is_some() || is_padded) {
-                (_, false) => ' ',
-                (',', true) => ',',
-                _ => rest.next().unwrap_or('0'),
-            };
-            let backwards: Vec<char> = self.whole.chars().rev().map(place).collect();
+            let whole = if whole.is_empty() && !self.fraction.is_empty() { "0" } else { whole };
             let after =
                 ".".chars().chain(fraction.chars()).chain(std::iter::repeat('0')).take(self.fraction.len());
-            backwards
-                .into_iter()
-                .rev()
-                .chain(after.map(|c| if self.fraction == "." { ' ' } else { c }))
-                .collect()
+            self.write_whole(whole)
+                + &after.map(|c| if self.fraction == "." { ' ' } else { c }).collect::<String>()
         };
         let sign = |token: &str| match (token, is_negative) {
             ("S" | "MI", true) => "-",

@@ -47,7 +47,7 @@ pub(crate) const FUNCTIONS: &[Function] = &[
     rows("jaro_winkler_similarity", &[Str, Str], Double, |r| {
         let (a, b) = comparable(r)?;
         let (jaro, shared) =
-            (strsim::jaro(a, b), a.chars().zip(b.chars()).take(4).take_while(|(a, b)| a == b).count());
+            (jaro(a, b), a.chars().zip(b.chars()).take(4).take_while(|(a, b)| a == b).count());
         ok(jaro + 0.1 * shared as f64 * (1.0 - jaro))
     }),
     text("soundex", &[Str], soundex),
@@ -119,6 +119,28 @@ fn comparable(row: Row<'_>) -> Result<(&str, &str)> {
         refuse!("the product of the two lengths passes the limit of {MAX_EDIT_CELLS}; shorten the strings");
     }
     Ok((a, b))
+}
+
+/// Unlike `strsim`, Spark does not round half the number of misplaced characters.
+fn jaro(a: &str, b: &str) -> f64 {
+    let (a, b): (Vec<_>, Vec<_>) = (a.chars().collect(), b.chars().collect());
+    let (reach, mut taken, mut shared) =
+        ((a.len().max(b.len()) / 2).saturating_sub(1), vec![false; b.len()], Vec::new());
+    for (i, c) in a.iter().enumerate() {
+        if let Some(j) =
+            (i.saturating_sub(reach)..b.len().min(i + reach + 1)).find(|j| !taken[*j] && b[*j] == *c)
+        {
+            taken[j] = true;
+            shared.push(*c);
+        }
+    }
+    let misplaced = (0..b.len()).filter(|j| taken[*j]).zip(&shared).filter(|(j, c)| b[*j] != **c).count();
+    match shared.len() as f64 {
+        0.0 => f64::from(a == b),
+        count => {
+            (count / a.len() as f64 + count / b.len() as f64 + (count - misplaced as f64 / 2.0) / count) / 3.0
+        }
+    }
 }
 
 /// Text that does not start with a letter is left as it is.
