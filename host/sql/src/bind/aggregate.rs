@@ -220,6 +220,29 @@ impl Scope<'_, '_> {
         }))
     }
 
+    /// Applies the conditions of HAVING that read only keys, so that the groups they remove are never
+    /// stored. Gives the rest.
+    pub(super) fn filter_keys(&mut self, conditions: Vec<Expr>, groups: &Groups) -> Result<Vec<Expr>> {
+        if groups.sets.is_some() || self.window.as_ref().is_some_and(|window| window.is_session()) {
+            return Ok(conditions);
+        }
+        let (mut early, mut rest) = (Vec::new(), Vec::new());
+        for condition in conditions {
+            let expanded = condition
+                .clone()
+                .rewrite(&mut |part| part.as_column().map(|_| self.definition(part).clone()));
+            let without_keys = expanded
+                .clone()
+                .rewrite(&mut |part| self.keys.contains(part).then(|| Expr::null(part.data_type())));
+            let reads_input = expanded.columns().last().is_some_and(|last| *last < OUTER);
+            match reads_input && expanded.is_deterministic() && without_keys.columns().is_empty() {
+                true => early.push(expanded),
+                false => rest.push(condition),
+            }
+        }
+        self.binder.filter(&mut self.rel, early).map(|()| rest)
+    }
+
     /// Adds the aggregation, after which `rel` is its result and every aggregate is settled.
     pub(super) fn aggregate(&mut self, groups: Groups) -> Result<()> {
         let mut keys = Vec::new();

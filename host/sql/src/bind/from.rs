@@ -74,9 +74,6 @@ impl Binder<'_> {
     fn relation(&mut self, factor: &TableFactor) -> Result<Rel> {
         let refuse = |message: &str| Err(error_at(factor.span().start, message));
         let (rel, alias) = match factor {
-            TableFactor::Table { sample: Some(_), .. } | TableFactor::Derived { sample: Some(_), .. } => {
-                return refuse("TABLESAMPLE is not supported; filter with rand()");
-            }
             TableFactor::Table { with_hints, .. } if !with_hints.is_empty() => {
                 return refuse("options in FROM are not supported; give them in the query file");
             }

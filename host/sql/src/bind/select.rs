@@ -168,11 +168,13 @@ impl Scope<'_, '_> {
             return Err(error_at(*at, "with DISTINCT, ORDER BY can use only the columns that are selected"));
         }
         if let Some(groups) = groups {
+            let (conditions, at) =
+                having.map_or((Vec::new(), Location::empty()), |(all, at)| (all.into_conjuncts(), at));
+            let conditions = self.filter_keys(conditions, &groups)?;
             self.aggregate(groups)?;
-        }
-        if let Some((condition, at)) = having {
-            let condition = self.settle(condition).map_err(|error| syntax::locate(error, at))?;
-            self.binder.filter(&mut self.rel, vec![condition])?;
+            let conditions =
+                conditions.into_iter().map(|condition| self.settle(condition)).collect::<Result<_>>();
+            self.binder.filter(&mut self.rel, conditions.map_err(|error| syntax::locate(error, at))?)?;
         }
         self.finish(outputs, shown, distinct, sort_keys)
     }

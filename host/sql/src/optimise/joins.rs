@@ -1,6 +1,6 @@
 //! Sorts a join's conditions into filters of its sides, keys, and the rest.
 
-use wasmill_expr::{Expr, Op, ops};
+use wasmill_expr::{Call, Expr, Op, Operation, ops};
 use wasmill_model::Result;
 
 use super::filters::{Condition, Pusher, split};
@@ -18,13 +18,46 @@ fn side_of(expr: &Expr, left_width: usize) -> Option<usize> {
     }
 }
 
+/// Whether a condition is sure to fail where all of one side's columns are NULL.
+fn rejects_nulls(condition: &Expr, side: usize, left_width: usize) -> bool {
+    fn is_null(expr: &Expr, of_side: &dyn Fn(&Expr) -> bool) -> bool {
+        let Expr::Call(Call { operation, arguments, .. }) = expr else {
+            return expr.as_column().is_some() && of_side(expr);
+        };
+        match operation {
+            Operation::Binary(Op::NullSafeEq) | Operation::IsNull | Operation::Function(_) => false,
+            Operation::In => is_null(&arguments[0], of_side),
+            _ => arguments.iter().any(|argument| is_null(argument, of_side)),
+        }
+    }
+    let tested = match condition {
+        Expr::Call(Call { operation: Operation::Not, arguments, .. })
+            if let [Expr::Call(Call { operation: Operation::IsNull, arguments, .. })] = &arguments[..] =>
+        {
+            &arguments[0]
+        }
+        other => other,
+    };
+    is_null(tested, &|column| side_of(column, left_width) == Some(side))
+}
+
 impl Pusher<'_> {
     pub(super) fn join(&mut self, id: NodeId, join: &Join, above: Vec<Condition>) -> Result<NodeId> {
         use JoinKind::*;
         let (inputs, origin) = (&self.old[id].inputs, &self.old.origins[id]);
         let width = self.old.width(inputs[0]);
+        let rejects =
+            [0, 1].map(|side| above.iter().any(|condition| rejects_nulls(&condition.expr, side, width)));
+        // Where WHERE rejects the rows that an outer join pads, filters move as for an inner one. The join
+        // keeps its kind, which its checkpoint knows it by.
+        let acts_as = match (join.kind, rejects) {
+            (Left, [_, true]) | (Right, [true, _]) | (Full, [true, true]) => Inner,
+            (Full, [true, _]) => Left,
+            (Full, [_, true]) => Right,
+            (kind, _) => kind,
+        };
         // Whether a row of each side that fails a condition of ON, or of a later WHERE, is of no use.
-        let (on_filters, where_filters) = match join.kind {
+        let (on_filters, where_filters) = match acts_as {
             Inner | Semi => ([true, true], [true, true]),
             Left | Anti => ([false, true], [true, false]),
             Right => ([true, false], [false, true]),
@@ -38,7 +71,8 @@ impl Pusher<'_> {
         let on = join.condition.clone().into_iter().flat_map(Expr::into_conjuncts);
         let (mut moved, mut on) =
             split(on.map(|expr| Condition { expr, origin: origin.clone() }).collect(), fits(on_filters));
-        let (from_where, mut held) = split(above, fits(where_filters));
+        let (from_where, held) = split(above.clone(), fits(where_filters));
+        let mut held = if acts_as == join.kind { held } else { above };
         moved.extend(from_where);
         if join.kind == Inner {
             let joining;
@@ -58,7 +92,8 @@ impl Pusher<'_> {
         let mut filters =
             [left, right.into_iter().map(|condition| condition.remap(&|column| column - width)).collect()];
         for side in [0, 1].into_iter().filter(|side| on_filters[*side] && self.timed[inputs[*side]]) {
-            let implied = implied(&keys, side, &filters[1 - side]);
+            let mut implied = implied(&keys, side, &filters[1 - side]);
+            implied.retain(|expr| filters[side].iter().all(|known| known.expr != *expr));
             filters[side].extend(implied.into_iter().map(|expr| Condition { expr, origin: origin.clone() }));
         }
 

@@ -13,9 +13,14 @@ use crate::{Node, Op, graph::Graph};
 /// Fills in what the stateful nodes need to know, or refuses the query.
 pub fn analyse(graph: &mut Graph) -> Result<()> {
     modes::assign(graph)?;
-    let aggregated = modes::check(graph)?;
+    let mut aggregated: Vec<bool> = Vec::new();
+    for node in &graph.nodes {
+        let is_aggregate = node.streaming && matches!(node.op, Op::Aggregate(_));
+        aggregated.push(is_aggregate || node.inputs.iter().any(|input| aggregated[*input]));
+    }
     assign_ids(graph, &aggregated);
-    event_time::settle(graph)
+    event_time::settle(graph)?;
+    modes::check(graph, &aggregated)
 }
 
 impl Op {

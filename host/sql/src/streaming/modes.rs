@@ -3,7 +3,7 @@
 use wasmill_model::{Error, OutputMode, Result};
 
 use super::is_stateful;
-use crate::{NodeId, Op, graph::Graph};
+use crate::{JoinKind, NodeId, Op, graph::Graph};
 
 /// Gives each streaming node the mode of the sinks behind it.
 pub fn assign(graph: &mut Graph) -> Result<()> {
@@ -28,15 +28,13 @@ pub fn assign(graph: &mut Graph) -> Result<()> {
     Ok(())
 }
 
-/// Refuses what cannot be output in its mode. Says for each node whether a streaming aggregation is at or before it.
-pub fn check(graph: &Graph) -> Result<Vec<bool>> {
-    let mut aggregated: Vec<bool> = Vec::new();
+/// Refuses what cannot be output in its mode. `aggregated` marks the nodes at or after a streaming aggregation.
+pub fn check(graph: &Graph, aggregated: &[bool]) -> Result<()> {
     for (id, node) in graph.nodes.iter().enumerate() {
         let follows_aggregate = node.inputs.iter().any(|input| aggregated[*input]);
         if let Some(reason) = objection(graph, id, follows_aggregate).filter(|_| node.streaming) {
             return graph.origins[id].refuse(reason);
         }
-        aggregated.push(follows_aggregate || (node.streaming && matches!(node.op, Op::Aggregate(_))));
     }
     for (sink, field) in &graph.sinks {
         if sink.mode == OutputMode::Complete && graph[sink.input].streaming && !aggregated[sink.input] {
@@ -45,7 +43,7 @@ pub fn check(graph: &Graph) -> Result<Vec<bool>> {
             return Err(Error::invalid(message).in_field(format!("{field}.outputMode")));
         }
     }
-    Ok(aggregated)
+    Ok(())
 }
 
 fn objection(graph: &Graph, id: NodeId, follows_aggregate: bool) -> Option<String> {
@@ -61,8 +59,10 @@ fn objection(graph: &Graph, id: NodeId, follows_aggregate: bool) -> Option<Strin
         (Op::Limit { .. }, Update) => {
             "LIMIT is not supported in update mode, as a row once output cannot be taken back; use append or complete mode".into()
         }
-        (Op::StreamJoin(_), Update | Complete) => {
-            format!("a join of two streams is supported only in append mode, not {mode}; set `outputMode: append`")
+        (Op::StreamJoin(stream), Update) if !follows_aggregate && matches!(stream.join.kind, JoinKind::Inner | JoinKind::Semi) => return None,
+ (Op::Dedup(dedup), Update) if dedup.expiry.is_none() => return None,
+ (Op::StreamJoin(_), Update | Complete) => {
+            format!("this join of two streams is supported only in append mode, not {mode}; set `outputMode: append`")
         }
         (Op::Aggregate(aggregation), Update) if aggregation.session => {
             "session_window() is not supported in update mode, as sessions that merge cannot be taken back; \

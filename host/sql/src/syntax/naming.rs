@@ -129,7 +129,7 @@ fn operator_text(operator: &str, parts: &[String]) -> String {
         ("rlike", _) => format!("RLIKE({})", parts.join(", ")),
         // Spark nests these to the left, which for a long chain would take quadratic time.
         (_, [first, .., last]) if parts.len() > 100 => format!("({first} {upper} … {upper} {last})"),
-        ("||", _) => format!("concat({})", parts.join(", ")),
+        ("||", _) => nest(&|left, right| format!("concat({left}, {right})")),
         ("and" | "or", _) => nest(&|left, right| format!("({left} {upper} {right})")),
         _ => nest(&|left, right| format!("({left} {operator} {right})")),
     }

@@ -19,7 +19,7 @@ pub const PATH_SEPARATOR: char = '\0';
 /// databases' clauses are syntax errors.
 const KEYWORDS: &str = "SELECT FROM WHERE HAVING BY AS ON USING JOIN INNER CROSS OUTER NATURAL SEMI ANTI \
     LATERAL UNION EXCEPT INTERSECT MINUS DISTINCT WITH RECURSIVE AND OR NOT IS IN BETWEEN LIKE ILIKE RLIKE \
-    CASE WHEN THEN ELSE END NULL TRUE FALSE ASC DESC NULLS QUALIFY TABLESAMPLE COLLATE";
+    CASE WHEN THEN ELSE END NULL TRUE FALSE ASC DESC NULLS QUALIFY COLLATE";
 
 /// Words that are keywords only after one of the second list, or before one of the third.
 const KEYWORDS_IN_CONTEXT: &[(&str, &str, &str)] = &[
@@ -325,6 +325,9 @@ impl Tokens {
                     let message = "window functions (OVER) are not supported, as the rows of a stream have no end; \
                                    group by a time window(), or use transformWithState";
                     return Err(error_at(span.start, message));
+                }
+                _ if self.reads(index, "TABLESAMPLE (") => {
+                    return Err(error_at(span.start, "TABLESAMPLE is not supported; filter with rand()"));
                 }
                 Token::Pipe if *self.at(index + 1) == Token::Gt => {
                     return Err(error_at(span.start, "the pipe operator `|>` is not supported; use steps"));

@@ -37,6 +37,18 @@ fn a_join_keeps_rows_as_long_as_its_range_needs() {
 }
 
 #[test]
+fn event_time_that_cannot_be_relied_on_is_refused() {
+    for (sql, words) in [
+        ("SELECT a.k FROM timed a FULL JOIN timed b ON a.k = b.k AND b.ts < a.ts", "can no longer match"),
+        ("SELECT count(*) FROM timed GROUP BY date_trunc('hour', ts)", "group by a window()"),
+        ("SELECT * FROM timed WATERMARK ts DELAY OF INTERVAL 1 HOUR", "has a watermark already"),
+    ] {
+        let error = refusal(plan_in("append", sql));
+        assert!(error.message.contains(words), "{sql}: {error}");
+    }
+}
+
+#[test]
 fn state_without_a_bound_is_warned_of() {
     let warnings = |mode, sql| plan_in(mode, sql).unwrap().warnings;
     assert_eq!(warnings("update", "SELECT count(*) FROM timed GROUP BY window(ts, '1 hour'), k"), [""; 0]);
