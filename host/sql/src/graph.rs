@@ -6,9 +6,12 @@ use std::{
     rc::Rc,
 };
 
-use arrow::datatypes::{FieldRef, Fields};
+use arrow::{
+    array::{ArrayRef, RecordBatch, RecordBatchOptions},
+    datatypes::{FieldRef, Fields},
+};
 use sqlparser::tokenizer::Location;
-use wasmill_expr::{Expr, ops};
+use wasmill_expr::{Context, Expr, ops};
 use wasmill_model::{Error, OutputMode, Result, refuse, types};
 
 use crate::{Function, Join, JoinKind, Node, NodeId, Op, Plan, SinkPlan, StreamJoin, syntax};
@@ -262,6 +265,19 @@ pub fn balance(mut operands: Vec<Expr>, join: &dyn Fn(Expr, Expr) -> Result<Expr
 /// Replaces each column by the expression that computes it.
 pub fn substitute(expr: Expr, columns: &[Expr]) -> Expr {
     expr.rewrite(&mut |part| Some(columns[part.as_column()?].clone()))
+}
+
+/// The value, in one row, of an expression that reads no column.
+pub fn evaluate_constant(expr: &Expr) -> Result<ArrayRef> {
+    expr.evaluate(&batch_of(Vec::new(), 1)?, &mut Context::new(0))
+}
+
+/// Rows whose columns are named as those of VALUES are.
+pub fn batch_of(columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+    let fields =
+        (1..).zip(&columns).map(|(n, column)| types::field(format!("col{n}"), column.data_type().clone()));
+    let (schema, options) = (types::schema(fields), RecordBatchOptions::new().with_row_count(Some(rows)));
+    Ok(RecordBatch::try_new_with_options(schema, columns, &options)?)
 }
 
 /// The number of nodes in an expression, and its depth.

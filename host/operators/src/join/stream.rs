@@ -147,7 +147,10 @@ impl Operator for Joiner {
                 if lonely.len() == OUTPUT_ROWS { flush(&mut lonely) } else { Ok(()) }
             };
             state.each(side).try_for_each(|table| table.expire(watermark, &mut leave))?;
-            flush(&mut lonely)?;
+            // The right side of a semi join has no place in the output.
+            if outer {
+                flush(&mut lonely)?;
+            }
         }
         Ok(())
     }

@@ -1,11 +1,8 @@
 //! Whole queries: WITH, VALUES, set operations and LIMIT.
 
-use arrow::{
-    array::{ArrayRef, RecordBatch, RecordBatchOptions},
-    compute::concat,
-};
+use arrow::{array::RecordBatch, compute::concat};
 use sqlparser::ast::{self, LimitClause, Query, SetExpr, SetOperator, SetQuantifier};
-use wasmill_expr::{CastMode, Context, Expr, Op as Operator, Value, cast, coerce, ops};
+use wasmill_expr::{CastMode, Expr, Op as Operator, Value, cast, coerce, ops};
 use wasmill_model::{Error, Result, refuse, types};
 
 use super::{
@@ -15,7 +12,7 @@ use super::{
 };
 use crate::{
     JoinKind, Op,
-    graph::balance,
+    graph::{balance, batch_of, evaluate_constant},
     syntax::{self, Term, error_at, lower},
 };
 
@@ -75,7 +72,7 @@ impl Binder<'_> {
             ));
         }
         // Folding leaves lambdas, and constants that fail.
-        let value = expr.evaluate(&batch_of(Vec::new(), 1)?, &mut Context::new(0));
+        let value = evaluate_constant(&expr);
         value
             .map(|value| Expr::literal(value).with_span(expr.span()))
             .map_err(|error| error_at(term.at, error))
@@ -242,15 +239,4 @@ impl Binder<'_> {
         let node = self.join(kind, [sides[0].node, sides[1].node], condition)?;
         self.distinct(&Rel::of(&self.graph, node))
     }
-}
-
-fn batch_of(columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
-    let fields =
-        (1..).zip(&columns).map(|(n, column)| types::field(format!("col{n}"), column.data_type().clone()));
-    let schema = types::schema(fields.collect::<Vec<_>>());
-    Ok(RecordBatch::try_new_with_options(
-        schema,
-        columns,
-        &RecordBatchOptions::new().with_row_count(Some(rows)),
-    )?)
 }

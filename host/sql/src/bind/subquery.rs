@@ -55,9 +55,7 @@ impl Scope<'_, '_> {
     pub(super) fn subquery(&mut self, kind: Subquery, query: &Query, sought: &[Term]) -> Result<Expr> {
         self.require_room("a subquery")?;
         let pending = self.pending(kind, query, sought)?;
-        if self.binder.graph[pending.rel.node].streaming {
-            refuse!("a subquery here must read static tables, as its answer would keep changing; use a join");
-        }
+
         let data_type =
             if kind == Subquery::Scalar { pending.values[0].data_type() } else { &DataType::Boolean }.clone();
         Ok(self.defer(Deferred::Subquery(Box::new(pending)), data_type))
@@ -117,6 +115,9 @@ impl Scope<'_, '_> {
                 pending.rel = self.binder.query(query)?;
                 pending.values = pending.rel.shown().map(|column| column.expr()).collect();
             }
+        }
+        if self.binder.graph[pending.rel.node].streaming {
+            refuse!("a subquery must read static tables, as its answer would keep changing; use a join");
         }
         let wanted = if kind == Subquery::Scalar { 1 } else { pending.sought.len() };
         if kind != Subquery::Exists && pending.values.len() != wanted {

@@ -6,7 +6,7 @@ use wasmill_model::Result;
 use super::filters::{Condition, Pusher, split};
 use crate::{
     Join, JoinKey, JoinKind, NodeId,
-    graph::{Named, balance},
+    graph::{Named, balance, evaluate_constant},
 };
 
 /// The one side whose columns an expression reads.
@@ -137,15 +137,25 @@ fn equated(expr: &Expr, left_width: usize, earlier: &[Expr]) -> Option<([Expr; 2
     })
 }
 
+/// The one column that a key is computed from, if the key is NULL wherever that is.
+fn null_with(key: &Expr) -> Option<Expr> {
+    let mut column = None;
+    let of_null = key.clone().rewrite(&mut |part| {
+        part.as_column()?;
+        column = Some(part.clone());
+        Some(Expr::null(part.data_type()))
+    });
+    let is_null = || evaluate_constant(&of_null).is_ok_and(|value| value.logical_null_count() > 0);
+    column.filter(|_| key.columns().len() == 1 && key.is_deterministic() && is_null())
+}
+
 /// What Spark infers from the keys, and so applies in front of a side's watermark: a key is not
 /// NULL, and it meets the other side's conditions on that key.
 fn implied(keys: &[([Expr; 2], bool)], side: usize, opposite: &[Condition]) -> Vec<Expr> {
     let mut implied = Vec::new();
     for (values, _) in keys.iter().filter(|(_, nulls_match)| !nulls_match) {
         let own = &values[side];
-        if own.as_cast().unwrap_or(own).as_column().is_some() {
-            implied.push(ops::is_not_null(own.as_cast().unwrap_or(own).clone()));
-        }
+        implied.extend(null_with(own).map(ops::is_not_null));
         if let (Some(own), Some(other)) = (own.as_column(), values[1 - side].as_column()) {
             let on_key = opposite
                 .iter()
