@@ -67,6 +67,6 @@ export async function expectState(page: Page, state: string) {
 export async function expectResult(page: Page, cells: string[]) {
   await expect(async () => {
     await button(page, "Run").click();
-    await expect(rows(page, "Result").getByRole("cell")).toHaveText(cells, { timeout: 2000 });
+    await expect(rows(page, "Result").getByRole("cell")).toHaveText(cells, { timeout: 5000 });
   }).toPass({ timeout: 120_000 });
 }

@@ -60,6 +60,14 @@ test("a module is uploaded, deployed, watched, queried, upgraded and deleted", a
     await expect(button(page, "Deploy")).toBeDisabled();
   });
 
+  await test.step("be offered the module's functions", async () => {
+    await write(page, "Query file", "modules: {mine: reference-rust}\nsteps:\n  - sql: SELECT mine.sho");
+    await expect(async () => {
+      await page.keyboard.press("Control+Space");
+      await expect(page.getByRole("option", { name: "shout" })).toBeVisible({ timeout: 5000 });
+    }).toPass({ timeout: 120_000 });
+  });
+
   await test.step("preview and deploy", async () => {
     await write(page, "Query file", TOTALS);
     await expect(rows(page, "Schema of sink").getByRole("cell")).toHaveText([

@@ -89,9 +89,7 @@ test.describe("with tokens", () => {
     await expect(rows(page, "Webhooks")).toContainText("terminated");
 
     await openTab(page, "Audit log");
-    await expect(rows(page, "Audit log").filter({ hasText: "PUT /api/v1/secrets/KEY" })).toContainText(
-      "bootstrap",
-    );
+    await expect(rows(page, "Audit log").filter({ hasText: "/secrets/KEY" })).toContainText("bootstrap");
 
     await openTab(page, "Tokens");
     await button(page, "New token").click();

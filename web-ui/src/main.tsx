@@ -8,9 +8,9 @@ import { useHashLocation } from "wouter/use-hash-location";
 
 import { cache } from "./api/cache";
 import { App } from "./App";
-import { applyTheme } from "./lib/theme";
+import { followTheme } from "./lib/theme";
 
-applyTheme();
+followTheme();
 createRoot(document.getElementById("root")!).render(
   <StrictMode>
     <QueryClientProvider client={cache}>

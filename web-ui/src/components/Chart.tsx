@@ -54,15 +54,21 @@ export function Chart({ title, times, series, format, stacked = false }: ChartPr
         {cursor !== null && <span className="muted small">{dateTime(times[shown])}</span>}
       </h2>
       <div ref={holder} className="plot" aria-hidden />
-      <ul className="legend">
-        {series.map(({ label, values }, index) => (
-          <li key={label}>
-            <span className="swatch" style={{ background: seriesColour(index) }} />
-            {label} <b>{format(values[shown])}</b>
-          </li>
-        ))}
-      </ul>
+      <Legend entries={series.map(({ label, values }) => ({ label, value: format(values[shown]) }))} />
     </figure>
+  );
+}
+
+export function Legend({ entries }: { entries: { label: string; value?: string }[] }) {
+  return (
+    <ul className="legend">
+      {entries.map(({ label, value }, index) => (
+        <li key={label}>
+          <span className="swatch" style={{ background: seriesColour(index) }} />
+          {label} <b>{value}</b>
+        </li>
+      ))}
+    </ul>
   );
 }
 
@@ -111,7 +117,7 @@ function options(
       {
         ...axis,
         size: 56,
-        space: 28,
+        space: 18,
         incrs: WHOLE_STEPS,
         grid: { stroke: variable("--line"), width: 1 },
         values: (_, values) => values.map(format),

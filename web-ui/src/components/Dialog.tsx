@@ -11,13 +11,17 @@ interface DialogProps {
   children: ReactNode;
 }
 
-/** Open while it is mounted. The browser traps the focus, and gives it back on closing. */
+/** Open while it is mounted. It traps the focus, and gives it back when it goes. */
 export function Dialog({ title, onClose, children, submit }: DialogProps & { submit?: ReactNode }) {
   const dialog = useRef<HTMLDialogElement>(null);
   const heading = useId();
+  const [opener] = useState(document.activeElement);
   useEffect(() => {
     if (!dialog.current!.open) dialog.current!.showModal();
-  }, []);
+    return () => {
+      if (opener instanceof HTMLElement) opener.focus();
+    };
+  }, [opener]);
   return (
     <dialog ref={dialog} aria-labelledby={heading} onClose={onClose}>
       <div className="stack">

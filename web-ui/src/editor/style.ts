@@ -12,6 +12,8 @@ export const style = [
     "&.cm-focused": { outline: "none" },
     ".cm-scroller": { fontFamily: "var(--mono)", fontVariantLigatures: "none", lineHeight: "1.6" },
     ".cm-content": { padding: "10px 0", caretColor: "var(--text)" },
+    // A wrapped line hangs, so that it does not look like a key of the top level.
+    ".cm-line": { paddingLeft: "calc(8ch + 6px)", textIndent: "-8ch" },
     ".cm-gutters": { border: "none", background: "var(--surface)", color: "var(--muted)" },
     ".cm-lineNumbers .cm-gutterElement": { padding: "0 6px 0 12px" },
     "&.cm-focused .cm-activeLine": { background: tint("--accent", 6) },

@@ -3,34 +3,33 @@ import { useSyncExternalStore } from "react";
 import { Stored } from "./stored";
 
 const chosen = new Stored("localStorage", "theme");
-const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
+const listeners = new Set<() => void>();
+const applied = () => document.documentElement.dataset.theme;
 
-function current(): string {
-  return chosen.get() ?? (systemIsDark.matches ? "dark" : "light");
+/** Follows the user's choice, or else the system's. The styles change before any chart reads its colours. */
+export function followTheme() {
+  const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
+  function apply() {
+    // Read here alone: in Chromium, reading `matches` just after a change can swallow the change's event.
+    document.documentElement.dataset.theme = chosen.get() ?? (systemIsDark.matches ? "dark" : "light");
+    listeners.forEach((listener) => listener());
+  }
+  apply();
+  chosen.subscribe(apply);
+  systemIsDark.addEventListener("change", apply);
 }
 
 function subscribe(listener: () => void) {
-  const unsubscribe = chosen.subscribe(listener);
-  systemIsDark.addEventListener("change", listener);
-  return () => {
-    unsubscribe();
-    systemIsDark.removeEventListener("change", listener);
-  };
+  listeners.add(listener);
+  return () => void listeners.delete(listener);
 }
 
-/** Call before the first render, so that the styles change before any chart reads its colours. */
-export function applyTheme() {
-  const apply = () => (document.documentElement.dataset.theme = current());
-  apply();
-  subscribe(apply);
-}
-
-export function useTheme(): string {
-  return useSyncExternalStore(subscribe, current);
+export function useTheme() {
+  return useSyncExternalStore(subscribe, applied);
 }
 
 export function toggleTheme() {
-  chosen.set(current() === "dark" ? "light" : "dark");
+  chosen.set(applied() === "dark" ? "light" : "dark");
 }
 
 const SERIES_COLOURS = 6;

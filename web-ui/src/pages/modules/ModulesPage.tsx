@@ -56,7 +56,7 @@ export function ModulesPage() {
               rowKey={({ name }) => name}
               empty={
                 <Empty icon={Box} title="No modules yet">
-                  Build one with an SDK from <code>guest-sdk/</code>, or start from <code>examples/</code>. A
+                  Start one with <code>wasmill new</code> and compile it with <code>wasmill build</code>. A
                   query that uses only SQL needs none.
                 </Empty>
               }

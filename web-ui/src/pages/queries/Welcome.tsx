@@ -3,6 +3,7 @@ import type { ReactNode } from "react";
 import { Link } from "wouter";
 
 import { useRole } from "../../api/session";
+import { Snippet } from "../../components/controls";
 import { Empty } from "../../components/feedback";
 import { Card } from "../../components/layout";
 import { SendRowsCommand } from "../streams/SendRowsCommand";
@@ -35,9 +36,10 @@ export function Welcome() {
       </Step>
       <Step number={3} title="Add your own functions" href="/modules" action="Upload a module">
         <p>
-          Write them in Rust, Python, JavaScript, Go or C with the SDKs in <code>guest-sdk/</code>, and upload
-          the <code>.wasm</code> file. They run in a sandbox, and their state can be read with SQL.
+          Write them in Rust, Python, JavaScript, Go or C, and upload the <code>module.wasm</code> that the
+          build makes. They run in a sandbox, and their state can be read with SQL.
         </p>
+        <Snippet>{"wasmill new hello --lang rust\nwasmill build hello"}</Snippet>
       </Step>
     </div>
   );

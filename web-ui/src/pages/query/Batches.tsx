@@ -3,6 +3,7 @@ import { useState } from "react";
 
 import { useProgress } from "../../api/reads";
 import type { Progress, QueryDetail } from "../../api/types";
+import { Legend } from "../../components/Chart";
 import { Snippet } from "../../components/controls";
 import { Dialog } from "../../components/Dialog";
 import { Empty, Loaded } from "../../components/feedback";
@@ -48,7 +49,15 @@ export function Batches({ query }: { query: QueryDetail }) {
     { title: "Phases", className: "fill", cell: (batch) => <Phases batch={batch} longest={longest} /> },
   ];
   return (
-    <Card title="Recent batches" actions={pauseButton}>
+    <Card
+      title="Recent batches"
+      actions={
+        <>
+          <Legend entries={metrics.PHASES.map(({ label }) => ({ label }))} />
+          {pauseButton}
+        </>
+      }
+    >
       <Loaded from={progress} quiet>
         {(batches) => (
           <Table

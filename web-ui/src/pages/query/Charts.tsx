@@ -27,6 +27,14 @@ const CHARTS: { title: string; format: typeof compact; stacked?: boolean; lines:
       { label: "out", value: metrics.outputRows },
     ],
   },
+  {
+    title: "Latency",
+    format: duration,
+    lines: (["p50", "p90", "p99", "max"] as const).map((label) => ({
+      label,
+      value: (batch) => batch.latencyMs?.[label] ?? null,
+    })),
+  },
   { title: "Batch time by phase", format: duration, stacked: true, lines: metrics.PHASES },
   {
     title: "Late and bad rows",
@@ -35,6 +43,7 @@ const CHARTS: { title: string; format: typeof compact; stacked?: boolean; lines:
       { label: "late", value: metrics.lateRows },
       { label: "malformed", value: metrics.malformedRows },
       { label: "dead letters", value: (batch) => batch.numDeadLetters },
+      { label: "future", value: (batch) => batch.numFutureRows },
     ],
   },
   {

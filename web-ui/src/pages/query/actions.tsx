@@ -65,7 +65,10 @@ function CheckpointFate({
   const location = useQuery(queryDetail(name)).data?.checkpointLocation;
   return (
     <>
-      <p>The query stops, and its history and logs are removed. What it wrote to its sinks stays.</p>
+      <p>
+        The query stops, and its history, logs and memory tables are removed. What it wrote to other sinks
+        stays.
+      </p>
       <label className="check">
         <input type="checkbox" checked={purge} onChange={(event) => onChange(event.target.checked)} />
         Also purge its checkpoint
