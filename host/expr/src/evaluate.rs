@@ -8,16 +8,21 @@ use std::{cell::RefCell, sync::Arc};
 
 use arrow::{
     array::*,
-    compute::{and_kleene, interleave, or_kleene, prep_null_mask_filter, take},
+    buffer::BooleanBuffer,
+    compute::{and_kleene, concat, interleave, or_kleene, prep_null_mask_filter, take},
     datatypes::UInt32Type,
 };
 use hashbrown::HashSet;
 use wasmill_model::{Error, Result, time::Micros};
 
 use crate::{
-    Call, Expr, GuestCall, Reader,
+    Call, Expr, GuestCall, Lambda, Reader,
     kernel::{Args, expand},
 };
+
+/// A lambda gets a copy of an outer value for each element. If that may be an array or a string, it is
+/// applied to this many elements at a time, so that memory does not grow with the square of the length.
+const CAPTURE_COPIES: usize = 256;
 
 /// The scalar functions of modules.
 pub trait Guests {
@@ -75,12 +80,19 @@ struct Frame {
 }
 
 impl Frame {
-    fn select(&self, rows: &UInt32Array) -> Result<Self> {
+    /// Some of the rows, with the variables that `expr` reads.
+    fn select(&self, rows: &UInt32Array, expr: &Expr) -> Result<Self> {
         let origins = match &self.origins {
             Some(origins) => take(origins, rows, None)?.as_primitive::<UInt32Type>().clone(),
             None => rows.clone(),
         };
-        let variables = self.variables.iter().map(|(slot, values)| Ok((*slot, select(values, rows)?)));
+        let is_read =
+            |wanted| expr.any(&|node| matches!(node, Expr::Variable { slot, .. } if *slot == wanted));
+        let variables = self
+            .variables
+            .iter()
+            .filter(|(slot, _)| is_read(*slot))
+            .map(|(slot, values)| Ok((*slot, select(values, rows)?)));
         Ok(Self { rows: rows.len(), origins: Some(origins), variables: variables.collect::<Result<_>>()? })
     }
 
@@ -131,6 +143,17 @@ fn split(rows: &[u32], test: impl Fn(usize) -> bool) -> (Vec<u32>, Vec<u32>) {
     (passed, others)
 }
 
+/// Puts each value at its row. The other rows are arbitrary.
+fn spread(values: &BooleanArray, rows: &[u32], length: usize) -> BooleanArray {
+    let spread = |bits: &BooleanBuffer| {
+        let mut all = BooleanBufferBuilder::new(length);
+        all.append_n(length, false);
+        bits.set_indices().for_each(|position| all.set_bit(rows[position] as usize, true));
+        all.finish()
+    };
+    BooleanArray::new(spread(values.values()), values.nulls().map(|nulls| spread(nulls.inner()).into()))
+}
+
 struct Evaluator<'a, 'g> {
     batch: &'a RecordBatch,
     context: RefCell<&'a mut Context<'g>>,
@@ -178,7 +201,7 @@ impl Evaluator<'_, '_> {
     fn values_at(&self, expr: &Expr, frame: &Frame, rows: &[u32]) -> Result<ArrayRef> {
         match rows.len() == frame.rows || expr.as_literal().is_some() {
             true => self.values(expr, frame),
-            false => self.values(expr, &frame.select(&rows.to_vec().into())?),
+            false => self.values(expr, &frame.select(&rows.to_vec().into(), expr)?),
         }
     }
 
@@ -200,27 +223,53 @@ impl Evaluator<'_, '_> {
         if !live.is_empty() {
             let columns: Vec<_> =
                 columns.iter().map(|column| select(column, &live)).collect::<Result<_>>()?;
-            answer.place(run(&columns, &frame.select(&live)?)?, live.values());
+            answer.place(run(&columns, &frame.select(&live, expr)?)?, live.values());
         }
         answer.finish()
     }
 
     fn call(&self, call: &Call, columns: &[ArrayRef], frame: &Frame) -> Result<ArrayRef> {
-        let apply = |argument: usize, rows: &UInt32Array, parameters: &[ArrayRef]| {
-            let Expr::Lambda(lambda) = &call.arguments[argument] else {
-                return Err(unbound(&call.arguments[argument]));
+        let apply =
+            |argument: usize, rows: &UInt32Array, parameters: &[ArrayRef]| match &call.arguments[argument] {
+                Expr::Lambda(lambda) => self.lambda(lambda, frame, rows, parameters),
+                other => Err(unbound(other)),
             };
-            let mut inner = frame.select(rows)?;
-            let declared = parameters.iter().take(lambda.parameters.len()).cloned();
-            inner.variables.extend((lambda.first_slot..).zip(declared));
-            self.full(&lambda.body, &inner)
-        };
         let varies = call.random
             || columns.iter().any(|column| column.len() != 1)
             || call.arguments.iter().any(|argument| matches!(argument, Expr::Lambda(_)));
         let mut args = Args::new(call, columns, if varies { frame.rows } else { 1 });
         args.apply = Some(&apply);
         args.run()
+    }
+
+    fn lambda(
+        &self,
+        lambda: &Lambda,
+        frame: &Frame,
+        rows: &UInt32Array,
+        parameters: &[ArrayRef],
+    ) -> Result<ArrayRef> {
+        let part = |start: usize, length: usize| {
+            let mut inner = frame.select(&rows.slice(start, length), &lambda.body)?;
+            let declared = parameters.iter().take(lambda.parameters.len()).map(|p| p.slice(start, length));
+            inner.variables.extend((lambda.first_slot..).zip(declared));
+            self.full(&lambda.body, &inner)
+        };
+        let is_large_capture = |node: &Expr| {
+            let is_outer = match node {
+                Expr::Variable { slot, .. } => *slot < lambda.first_slot,
+                other => other.as_column().is_some(),
+            };
+            is_outer && node.data_type().primitive_width().is_none()
+        };
+        if rows.len() <= CAPTURE_COPIES || !lambda.body.any(&is_large_capture) {
+            return part(0, rows.len());
+        }
+        let starts = (0..rows.len()).step_by(CAPTURE_COPIES);
+        let parts = starts
+            .map(|start| part(start, CAPTURE_COPIES.min(rows.len() - start)))
+            .collect::<Result<Vec<_>>>()?;
+        Ok(concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
     }
 
     fn guest(&self, call: &GuestCall, columns: &[ArrayRef], frame: &Frame) -> Result<ArrayRef> {
@@ -249,14 +298,15 @@ impl Evaluator<'_, '_> {
         let second = if right.is_harmless() {
             self.full(right, frame)?
         } else {
-            let known = Reader::new(&first);
-            let (open, _) = split(&frame.all_rows(), |row| known.is_null(row) || known.bool(row) != deciding);
-            if open.is_empty() {
+            let known = first.as_boolean();
+            let open = if deciding { !known.values() } else { known.values().clone() };
+            let open = known.nulls().map_or(open.clone(), |nulls| &open | &!nulls.inner());
+            let rows: Vec<u32> = open.set_indices_u32().collect();
+            if rows.is_empty() {
                 return Ok(first);
             }
-            let mut second = Patchwork::new(right, frame);
-            second.place(self.values_at(right, frame, &open)?, &open);
-            second.finish()?
+            let values = expand(&self.values_at(right, frame, &rows)?, rows.len())?;
+            Arc::new(spread(values.as_boolean(), &rows, frame.rows))
         };
         let combine = if deciding { or_kleene } else { and_kleene };
         Ok(Arc::new(combine(first.as_boolean(), second.as_boolean())?))

@@ -3,12 +3,12 @@
 use std::cmp::Ordering;
 
 use arrow::{
-    array::{Array, ArrayRef, AsArray},
+    array::{Array, ArrayRef, RecordBatch},
     compute::{interleave, nullif},
     datatypes::DataType,
 };
 use wasmill_expr::{
-    Expr, Op, Value,
+    Context, Expr, Op, Value,
     kernel::{Args, ok},
     ops, order,
 };
@@ -86,15 +86,17 @@ pub(crate) const CONVERSIONS: &[Function] = &[
     }),
 ];
 
+/// Compares inside the kernel, so that the first argument is evaluated only once.
 fn null_if(site: Site) -> Result<Expr> {
-    let (value, is_equal) =
-        (site.argument(0), ops::binary(Op::Eq, site.argument(0), site.argument(1), site.zone)?);
-    let data_type = value.data_type().clone();
+    let [value, other] = [0, 1].map(|argument| Expr::column(argument, site.data_type(argument)));
+    let (data_type, is_equal) = (site.data_type(0), ops::binary(Op::Eq, value, other, site.zone)?);
     if data_type.is_null() {
-        return Ok(value);
+        return Ok(site.argument(0));
     }
-    Site { arguments: vec![value, is_equal], ..site }
-        .columns(data_type, |args| Ok(nullif(&args.full(0)?, args.full(1)?.as_boolean())?))
+    site.columns(data_type, move |args| {
+        let both = RecordBatch::try_from_iter(["value", "other"].into_iter().zip(args.all_full()?))?;
+        Ok(nullif(both.column(0), &is_equal.evaluate_filter(&both, &mut Context::new(0))?)?)
+    })
 }
 
 /// NULLs are passed over.

@@ -61,7 +61,7 @@ pub(super) fn bind(op: Op, left: Expr, right: Expr) -> Result<Call> {
     }))
 }
 
-fn whole_columns(op: Op, args: &Args) -> Option<ArrayRef> {
+pub(super) fn whole_columns(op: Op, args: &Args) -> Option<ArrayRef> {
     let (left, right) = (&args.columns[0], &args.columns[1]);
     let kernel = match op {
         Op::Add => numeric::add,

@@ -1,5 +1,6 @@
 //! Arithmetic on dates, timestamps and intervals.
 
+use arrow::array::ArrayRef;
 use arrow::datatypes::{
     DataType::{self, *},
     IntervalUnit::MonthDayNano,
@@ -10,14 +11,14 @@ use wasmill_text::datetime::DAY;
 
 use super::{
     Op,
-    arithmetic::{divided_by_zero, overflow, unsupported},
+    arithmetic::{divided_by_zero, overflow, unsupported, whole_columns},
 };
 use crate::{
     Call, CastMode, Expr, Operation, Value, cast,
     coerce::{self, common_type, is_datetime},
     decimal,
     interval::{self, Span, parts},
-    kernel::Row,
+    kernel::{Args, Row},
 };
 
 fn is_interval(data_type: &DataType) -> bool {
@@ -31,11 +32,13 @@ fn checked(
     data_type: DataType,
     each: impl Fn(Row) -> Option<Value<'static>> + Send + Sync + 'static,
 ) -> Call {
-    Call::new(Operation::Binary(op), operands.into(), data_type, move |args| {
-        args.map(&mut |row| match op {
-            Op::Divide | Op::IntegerDivide if row.float(1) == 0.0 => Err(divided_by_zero()),
-            _ => each(row).ok_or_else(|| overflow(args.data_type())),
-        })
+    Call::new(Operation::Binary(op), operands.into(), data_type, move |args| by_rows(op, args, &each))
+}
+
+fn by_rows(op: Op, args: &Args, each: &dyn Fn(Row) -> Option<Value<'static>>) -> Result<ArrayRef> {
+    args.map(&mut |row| match op {
+        Op::Divide | Op::IntegerDivide if row.float(1) == 0.0 => Err(divided_by_zero()),
+        _ => each(row).ok_or_else(|| overflow(args.data_type())),
     })
 }
 
@@ -130,12 +133,21 @@ fn clocks(data_type: &DataType, zone: Zone) -> Zone {
 fn advance(op: Op, operands: [Expr; 2], sign: i64, zone: Zone) -> Call {
     let data_type = operands[0].data_type().clone();
     let (zone, unit) = (clocks(&data_type, zone), if data_type == Date32 { DAY } else { 1 });
-    checked(op, operands, data_type, move |row| {
+    // Unless it spans days of a zone whose clocks change, a timestamp moves by an exact time.
+    let is_short =
+        matches!(operands[1].constant(), Some(Value::Int(micros)) if micros.unsigned_abs() < DAY as u64);
+    let is_exact = data_type != Date32
+        && matches!(operands[1].data_type(), Duration(_))
+        && (is_short || matches!(zone, Zone::Fixed(_)));
+    let each = move |row: Row| {
         let (months, days, micros) = parts(row, 1);
         let start = row.int(0).checked_mul(unit)?;
         let moved = interval::advance(start, sign * months, sign * days, sign * micros, zone)?;
         // A date cannot be moved by part of a day.
         (moved % unit == 0).then_some((moved / unit).into())
+    };
+    Call::new(Operation::Binary(op), operands.into(), data_type, move |args| {
+        is_exact.then(|| whole_columns(op, args)).flatten().map_or_else(|| by_rows(op, args, &each), Ok)
     })
 }
 
