@@ -10,7 +10,7 @@ use crate::{Call, Join, Node, NodeId, Op, Plan};
 
 const LONGEST_DETAIL: usize = 2000;
 
-/// The columns of a node's inputs, one input after the other.
+/// The names of the columns that positions refer to.
 struct Names(Vec<String>);
 
 impl Names {
@@ -90,10 +90,16 @@ impl Plan {
         }
     }
 
+    /// The two sides of a join often share their names.
+    fn join_names(&self, node: &Node, left_width: usize) -> Names {
+        let [left, right] = [0, 1].map(|side| names(&self.nodes[node.inputs[side]]).0.into_iter());
+        let left = left.take(left_width).map(|name| format!("left.{name}"));
+        Names(left.chain(right.map(|name| format!("right.{name}"))).collect())
+    }
+
     fn detail(&self, node: &Node) -> String {
-        let input = Names(node.inputs.iter().flat_map(|input| names(&self.nodes[*input]).0).collect());
-        let (output, width) =
-            (names(node), node.inputs.first().map_or(0, |first| self.nodes[*first].schema.fields().len()));
+        let input = node.inputs.first().map_or(Names(Vec::new()), |first| names(&self.nodes[*first]));
+        let (output, width) = (names(node), input.0.len());
         match &node.op {
             Op::Source(source) | Op::Table(source) => format!("{} ({})", source.name, commas(output.0)),
             Op::Values(rows) => format!("{} × ({})", rows.num_rows(), commas(output.0)),
@@ -115,8 +121,10 @@ impl Plan {
             Op::Watermark { column, spec } => {
                 format!("{} less {}", input.0[*column], duration::describe(spec.delay.0))
             }
-            Op::Lookup(join) => input.join(join, width),
+            Op::Lookup(join) => self.join_names(node, width).join(join, width),
             Op::StreamJoin(stream) => {
+                let width = width - stream.sides[0].unstored;
+                let input = self.join_names(node, width);
                 let [left, right] = [0, 1].map(|side| input.kept(stream.sides[side].expiry, side * width));
                 format!("{}; keeps left rows {left}, and right rows {right}", input.join(&stream.join, width))
             }

@@ -18,6 +18,8 @@ use crate::{Function, Join, JoinKind, Node, NodeId, Op, Plan, SinkPlan, StreamJo
 
 /// A CTE or step that is read twice can double the plan, and so can the next.
 const MAX_NODES: usize = 5000;
+/// The engine recurses from a source to its sinks.
+const MAX_PATH: usize = 500;
 const MAX_WIDTH: usize = 10_000;
 /// The columns of all nodes together.
 const MAX_AREA: usize = 1_000_000;
@@ -94,9 +96,19 @@ impl Graph {
         Self { nodes: Vec::new(), origins: Vec::new(), area: 0, ..rest }
     }
 
-    pub fn into_plan(self) -> Plan {
+    pub fn into_plan(self) -> Result<Plan> {
+        let mut lengths: Vec<usize> = Vec::new();
+        for (node, origin) in self.nodes.iter().zip(&self.origins) {
+            let length = node.inputs.iter().map(|input| lengths[*input]).max().unwrap_or(0) + 1;
+            if length > MAX_PATH {
+                return origin.refuse(format!(
+                    "a row would pass through more than {MAX_PATH} operators; split the query"
+                ));
+            }
+            lengths.push(length);
+        }
         let sinks = self.sinks.into_iter().map(|(sink, _)| sink).collect();
-        Plan { nodes: self.nodes, sinks, scalars: self.scalars, warnings: self.warnings }
+        Ok(Plan { nodes: self.nodes, sinks, scalars: self.scalars, warnings: self.warnings })
     }
 
     pub fn fields(&self, id: NodeId) -> &Fields {

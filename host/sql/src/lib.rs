@@ -35,5 +35,5 @@ pub fn plan_batch(sql: &str, tables: &[(String, Relation)], zone: Zone) -> Resul
 fn finish(graph: graph::Graph, dead_letters: bool) -> Result<Plan> {
     let mut graph = optimise::push_filters(graph)?;
     streaming::analyse(&mut graph)?;
-    Ok(optimise::tidy(optimise::prune_columns(graph, dead_letters)?)?.into_plan())
+    optimise::tidy(optimise::prune_columns(graph, dead_letters)?)?.into_plan()
 }

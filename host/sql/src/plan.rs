@@ -143,6 +143,9 @@ pub struct JoinSide {
     pub late: Option<usize>,
     /// A row leaves the state once this event-time column plus the offset is `<=` the watermark.
     pub expiry: Option<(usize, Micros)>,
+    /// How many of the input's last columns are there only for the dead letter of a late row. The
+    /// join's condition and output do not count them.
+    pub unstored: usize,
 }
 
 /// The input starts with the key columns. The output is those, then a column for each call.

@@ -10,7 +10,10 @@ use arrow::{
     datatypes::{DataType, SchemaRef},
 };
 use wasmill_expr::Expr;
-use wasmill_model::{Result, types::field};
+use wasmill_model::{
+    Result,
+    types::{self, field},
+};
 use wasmill_sql::{JoinKind, JoinSide, Node, StreamJoin};
 use wasmill_state::{
     Entry, Layout, OperatorState,
@@ -25,6 +28,10 @@ const UNMATCHED: u8 = 1;
 const MATCHED: u8 = 2;
 
 pub(crate) fn blueprint(join: &StreamJoin, inputs: [SchemaRef; 2], node: &Node) -> Blueprint {
+    let inputs = [0, 1].map(|side| {
+        let columns = inputs[side].fields();
+        types::schema(columns[..columns.len() - join.sides[side].unstored].to_vec())
+    });
     let matcher = Matcher::new(&join.join, [&inputs[0], &inputs[1]], &node.schema);
     let routing = |side: usize| Routing { keys: matcher.key_columns(side), late: join.sides[side].late };
     let table = |side: usize| {
@@ -89,8 +96,15 @@ struct Candidates {
 }
 
 impl Operator for Joiner {
-    fn push(&mut self, side: usize, chunk: Chunk, state: &mut OperatorState, step: &mut Step) -> Result<()> {
-        let count = chunk.rows.num_rows();
+    fn push(
+        &mut self,
+        side: usize,
+        mut chunk: Chunk,
+        state: &mut OperatorState,
+        step: &mut Step,
+    ) -> Result<()> {
+        let (count, stored) = (chunk.rows.num_rows(), &self.inputs[side]);
+        chunk.rows = batch(stored, chunk.rows.columns()[..stored.fields().len()].to_vec(), count)?;
         let mut hopeful = BooleanBuffer::new_set(count);
         for condition in &self.own_conditions[side] {
             hopeful = &hopeful & step.output.test(condition, &chunk.rows)?.values();

@@ -133,7 +133,11 @@ impl Scope<'_, '_> {
     }
 
     pub(super) fn grouping_call(&mut self, name: &str, operands: &[Term]) -> Result<Expr> {
-        let keys = if operands.is_empty() { self.keys.clone() } else { self.bind_all(operands)? };
+        let keys = if operands.is_empty() {
+            self.keys.clone()
+        } else {
+            self.within(Place::Row("grouping()"), |scope| scope.bind_all(operands))?
+        };
         if keys.len() > 62 || (name == "grouping" && operands.len() != 1) {
             refuse!("grouping() takes one column of GROUP BY, and grouping_id() up to 62");
         }

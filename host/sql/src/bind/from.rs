@@ -92,8 +92,6 @@ impl Binder<'_> {
             TableFactor::NestedJoin { table_with_joins, alias } => {
                 (self.tables(None, table_with_joins)?, alias)
             }
-            TableFactor::Pivot { .. } => return refuse("PIVOT is not supported; use aggregates with FILTER"),
-            TableFactor::Unpivot { .. } => return refuse("UNPIVOT is not supported; use stack()"),
             _ => return refuse("this kind of relation is not supported; name a source, table or step"),
         };
         match alias {

@@ -4,9 +4,6 @@ mod filters;
 mod joins;
 mod prune;
 mod tidy;
+mod usage;
 
-pub use self::{
-    filters::push_filters,
-    prune::{needed_columns, prune_columns},
-    tidy::tidy,
-};
+pub use self::{filters::push_filters, prune::prune_columns, tidy::tidy, usage::needed_columns};

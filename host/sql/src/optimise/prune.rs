@@ -1,89 +1,10 @@
 //! Drops the columns that nothing reads, so that sources do not decode them and state does not hold them.
 
-use std::collections::BTreeSet;
-
 use wasmill_expr::Expr;
 use wasmill_model::{Result, types};
 
-use crate::{Call, Join, Node, NodeId, Op, graph::Graph};
-
-type Columns = BTreeSet<usize>;
-
-/// For each node, the columns of its output that some reader needs.
-pub fn needed_columns(graph: &Graph, dead_letters: bool) -> Vec<Columns> {
-    let mut needed = vec![Columns::new(); graph.nodes.len()];
-    graph.sinks.iter().for_each(|(sink, _)| needed[sink.input].extend(graph.all(sink.input)));
-    for (id, node) in graph.nodes.iter().enumerate().rev() {
-        for (input, columns) in node.inputs.iter().zip(reads(graph, id, &needed[id], dead_letters)) {
-            needed[*input].extend(columns);
-        }
-    }
-    needed
-}
-
-/// The columns of each input that a node reads in order to give `output`.
-fn reads(graph: &Graph, id: NodeId, output: &Columns, dead_letters: bool) -> Vec<Columns> {
-    let node = &graph[id];
-    let Some(&input) = node.inputs.first() else { return Vec::new() };
-    let (width, passed) = (graph.width(input), output.iter().copied());
-    let arguments = |call: &Call| call.arguments.iter().flat_map(Expr::columns).collect::<Vec<_>>();
-    let (mut columns, rejects_rows): (Columns, bool) = match &node.op {
-        Op::Source(_) | Op::Table(_) | Op::Values(_) => return Vec::new(),
-        Op::Union => return vec![output.clone(); node.inputs.len()],
-        Op::Lookup(join) => return join_reads(join, width, output, [None, None]),
-        // Not widened for dead letters: these columns are stored, and adding a sink must keep the state.
-        Op::StreamJoin(stream) => {
-            let times = stream.sides.map(|side| side.late);
-            return join_reads(&stream.join, width, output, times);
-        }
-        Op::Project(exprs) => (
-            passed.flat_map(|column| exprs[column].columns()).collect(),
-            output.iter().any(|column| exprs[*column].calls_guests()),
-        ),
-        Op::Filter(expr) => (passed.chain(expr.columns()).collect(), expr.calls_guests()),
-        Op::Unnest { .. } => (passed.filter(|column| *column < width).chain([width - 1]).collect(), false),
-        Op::Watermark { column, spec } => (passed.chain([*column]).collect(), spec.max_ahead.is_some()),
-        Op::Aggregate(aggregation) => {
-            let calls = aggregation.calls.iter().flat_map(|call| call.arguments.iter().chain(&call.filter));
-            ((0..aggregation.keys).chain(calls.copied()).collect(), aggregation.event_time.is_some())
-        }
-        Op::Dedup(dedup) => {
-            (passed.chain(dedup.keys.iter().copied()).chain(dedup.late).collect(), dedup.late.is_some())
-        }
-        Op::Sort(keys) => (passed.chain(keys.iter().map(|(key, _)| *key)).collect(), false),
-        Op::Limit { .. } => (passed.collect(), false),
-        Op::Map { call, keep } => {
-            (passed.filter_map(|column| keep.get(column).copied()).chain(arguments(call)).collect(), true)
-        }
-        Op::Stateful(stateful) => {
-            let order = stateful.order_by.iter().map(|(key, _)| *key);
-            (
-                order
-                    .chain(stateful.keys.iter().copied())
-                    .chain(stateful.late)
-                    .chain(arguments(&stateful.call))
-                    .collect(),
-                true,
-            )
-        }
-    };
-    if dead_letters && rejects_rows {
-        columns.extend((0..width).filter(|column| !graph.hidden.contains(&graph.fields(input)[*column])));
-    }
-    [columns]
-        .into_iter()
-        .chain(node.inputs[1..].iter().map(|initial| graph.all(*initial).collect()))
-        .collect()
-}
-
-fn join_reads(join: &Join, width: usize, output: &Columns, times: [Option<usize>; 2]) -> Vec<Columns> {
-    let mut left: Columns =
-        output.iter().copied().chain(join.condition.iter().flat_map(Expr::columns)).collect();
-    let right = left.split_off(&width).into_iter().map(|column| column - width);
-    let right = right.chain(join.keys.iter().map(|key| key.right)).chain(times[1]).collect();
-    left.extend(join.keys.iter().map(|key| key.left).chain(times[0]));
-    vec![left, right]
-}
+use super::usage::{self, Columns};
+use crate::{Join, Node, NodeId, Op, graph::Graph};
 
 fn rank(columns: &[usize], column: usize) -> usize {
     columns.partition_point(|kept| *kept < column)
@@ -91,20 +12,35 @@ fn rank(columns: &[usize], column: usize) -> usize {
 
 /// Gives each node just the columns that it reads.
 pub fn prune_columns(mut old: Graph, dead_letters: bool) -> Result<Graph> {
-    let needed = needed_columns(&old, dead_letters);
-    let reads: Vec<_> = (0..old.nodes.len()).map(|id| reads(&old, id, &needed[id], dead_letters)).collect();
+    let shown = if dead_letters { usage::shown_columns(&old) } else { vec![Columns::new(); old.nodes.len()] };
+    let needed = usage::needed_with(&old, &shown);
     let mut new = old.successor();
     // For each old node, the new one and the old columns that it still has.
     let mut built: Vec<(NodeId, Vec<usize>)> = Vec::new();
-    for (id, reads) in reads.into_iter().enumerate() {
-        let (node, origin) = (&old[id], &old.origins[id]);
-        let reads: Vec<Vec<usize>> = reads.into_iter().map(Vec::from_iter).collect();
-        let mut inputs = Vec::new();
-        for (input, wanted) in node.inputs.iter().zip(&reads) {
-            let (source, has) = &built[*input];
-            inputs.push(new.select(*source, wanted.iter().map(|column| rank(has, *column)), origin)?);
+    for (id, node) in old.nodes.iter().enumerate() {
+        let origin = &old.origins[id];
+        let (mut inputs, mut reads, mut unstored) = (Vec::new(), Vec::new(), Vec::new());
+        for (side, mut columns) in usage::reads(&old, id, &needed[id]).into_iter().enumerate() {
+            let input = node.inputs[side];
+            let rejects = usage::rejects_rows(node, side, &needed[id]);
+            let mut extra: Columns = shown[input].difference(&columns).copied().filter(|_| rejects).collect();
+            // Only a join stores what it reads, and so takes the rest separately.
+            if !matches!(node.op, Op::StreamJoin(_)) {
+                columns.append(&mut extra);
+            }
+            let (source, has) = &built[input];
+            inputs.push(new.select(
+                *source,
+                columns.iter().chain(&extra).map(|column| rank(has, *column)),
+                origin,
+            )?);
+            reads.push(Vec::from_iter(columns));
+            unstored.push(extra.len());
         }
-        let (op, kept) = narrow(&old, id, &reads, needed[id].iter().copied().collect());
+        let (mut op, kept) = narrow(&old, id, &reads, needed[id].iter().copied().collect());
+        if let Op::StreamJoin(stream) = &mut op {
+            stream.sides.iter_mut().zip(unstored).for_each(|(side, count)| side.unstored = count);
+        }
         let schema = types::schema(kept.iter().map(|column| old.fields(id)[*column].clone()));
         built.push((new.push(Node { op, inputs, schema, ..node.clone() }, origin)?, kept));
     }

@@ -55,7 +55,7 @@ impl Input<'_> {
 }
 
 pub fn settle(graph: &mut Graph) -> Result<()> {
-    let needed = needed_columns(graph, false);
+    let needed = needed_columns(graph);
     let mut times: Vec<Times> = Vec::new();
     // Whether a watermark lies upstream.
     let mut watermarked: Vec<bool> = Vec::new();

@@ -30,14 +30,13 @@ const KEYWORDS_IN_CONTEXT: &[(&str, &str, &str)] = &[
     ("ALL", "SELECT UNION EXCEPT INTERSECT MINUS BY LIMIT", ""),
     ("VIEW", "LATERAL", ""),
     ("FIRST LAST", "NULLS", ""),
-    ("IGNORE RESPECT INCLUDE EXCLUDE", "", "NULLS"),
+    ("IGNORE RESPECT", "", "NULLS"),
     ("GROUPING", "", "SETS"),
     ("SETS", "GROUPING", ""),
     ("ROLLUP CUBE", "WITH", "("),
     ("UNKNOWN", "IS NOT", ""),
     ("FILTER", ")", ""),
     ("VALUES", "", "("),
-    ("PIVOT UNPIVOT", "", "( INCLUDE EXCLUDE"),
 ];
 
 /// The tokens of `WATERMARK column DELAY OF delay`, taken out of the query.
@@ -185,7 +184,7 @@ impl Tokens {
     fn follows_operand(&self, index: usize) -> bool {
         let before = self.before(index);
         self.is_name(index.wrapping_sub(1))
-            || is_any(before, ") END NULL TRUE FALSE ASC DESC FIRST LAST ALL ROLLUP CUBE")
+            || is_any(before, ") END NULL TRUE FALSE ASC DESC FIRST LAST ALL ROLLUP CUBE UNKNOWN")
             || matches!(before, Token::Number(..) | Token::SingleQuotedString(_) | Token::RBracket)
     }
 
@@ -201,6 +200,9 @@ impl Tokens {
         }
         if is_any(word, "LIMIT OFFSET REGEXP ESCAPE DIV") {
             return (self.follows_operand(index) || is_any(before, "NOT")) && self.starts_operand(index + 1);
+        }
+        if is_any(word, "ALL") && *before == Token::LParen {
+            return matches!(after, Token::Word(_)) && !is_any(after, KEYWORDS);
         }
         if is_any(word, "WINDOW") {
             return self.follows_operand(index) && self.reads(index + 2, "AS (");
@@ -318,20 +320,7 @@ impl Tokens {
                     }
                     (token.clone(), 1)
                 }
-                _ if self.reads(index, "OVER")
-                    && is_any(self.before(index), ") NULLS")
-                    && self.starts_operand(index + 1) =>
-                {
-                    let message = "window functions (OVER) are not supported, as the rows of a stream have no end; \
-                                   group by a time window(), or use transformWithState";
-                    return Err(error_at(span.start, message));
-                }
-                _ if self.reads(index, "TABLESAMPLE (") => {
-                    return Err(error_at(span.start, "TABLESAMPLE is not supported; filter with rand()"));
-                }
-                Token::Pipe if *self.at(index + 1) == Token::Gt => {
-                    return Err(error_at(span.start, "the pipe operator `|>` is not supported; use steps"));
-                }
+                _ if let Some(message) = self.objection(index) => return Err(error_at(span.start, message)),
                 _ => (token.clone(), 1),
             };
             let span = Span::new(span.start, self.0[index + length - 1].span.end);
@@ -339,6 +328,27 @@ impl Tokens {
             index += length;
         }
         Ok((out, clauses))
+    }
+
+    /// Refuses by name the clauses whose own words would otherwise be a syntax error.
+    fn objection(&self, index: usize) -> Option<&'static str> {
+        let starts = |word| {
+            self.reads(index, word)
+                && self.follows_operand(index)
+                && is_any(self.at(index + 1), "( INCLUDE EXCLUDE")
+        };
+        let is_over = self.reads(index, "OVER") && is_any(self.before(index), ") NULLS");
+        Some(match (self.at(index), self.at(index + 1)) {
+            (Token::Pipe, Token::Gt) => "the pipe operator `|>` is not supported; use steps",
+            _ if starts("TABLESAMPLE") => "TABLESAMPLE is not supported; filter with rand()",
+            _ if starts("PIVOT") => "PIVOT is not supported; use aggregates with FILTER",
+            _ if starts("UNPIVOT") => "UNPIVOT is not supported; use stack()",
+            _ if is_over && self.starts_operand(index + 1) => {
+                "window functions (OVER) are not supported, as the rows of a stream have no end; \
+                 group by a time window(), or use transformWithState"
+            }
+            _ => return None,
+        })
     }
 
     /// Whether what stands at `index` shows the `>`s before it to be the end of a type.

@@ -72,6 +72,14 @@ fn hidden_columns_appear_only_when_named() {
 }
 
 #[test]
+fn clauses_are_told_from_names() {
+    assert_eq!(columns("SELECT v AS limit FROM events WHERE v > 1 IS UNKNOWN LIMIT 1"), "limit INT");
+    assert_eq!(columns("SELECT col FROM events LATERAL VIEW explode(array(v)) t LIMIT 1"), "col INT");
+    let totals = "SELECT k, count(ALL v) FROM events GROUP BY k WITH ROLLUP ORDER BY grouping(k)";
+    assert_eq!(ids(&plan_in("complete", totals).unwrap()), ["sql_aggregate"]);
+}
+
+#[test]
 fn nested_types_can_be_cast_to() {
     let sql = "SELECT CAST(NULL AS MAP<STRING, ARRAY<STRUCT<`a b`: DECIMAL(4,1)>>>) AS m, \
                NULL::ARRAY<ARRAY<LONG>> AS a FROM events";
@@ -96,6 +104,13 @@ fn what_is_too_deep_or_multiplies_is_refused() {
         ),
         (format!("WITH t0 AS (SELECT * FROM timed), {} SELECT * FROM t59", doubling.join(", ")), "too large"),
         (nest("SELECT *, * FROM (", "SELECT * FROM events", ")", 40), "columns"),
+        (
+            format!(
+                "SELECT v AS a0{} FROM events",
+                (1..600).map(|n| format!(", a{} + 1 AS a{n}", n - 1)).collect::<String>()
+            ),
+            "pass through",
+        ),
         (format!("SELECT 1 FROM events GROUP BY CUBE (v{})", ", v".repeat(40)), "grouping sets"),
     ] {
         let error = refusal(plan_in("append", &sql));

@@ -89,3 +89,17 @@ fn dead_letters_see_whole_rows() {
         assert!(!lines(sql)[0].contains("note"));
     }
 }
+
+#[test]
+fn dead_letters_do_not_change_what_a_join_stores() {
+    let sql = "SELECT m.score(a.v) FROM timed a JOIN timed b USING (ts)";
+    let sides = |letters: &str| {
+        let plan = plan_file(&format!("{}\nsink: {{format: noop}}\n{letters}", steps(sql))).unwrap();
+        let node = plan.nodes.iter().find(|node| node.id.as_deref() == Some("sql_join")).unwrap();
+        let Op::StreamJoin(join) = &node.op else { panic!("not a join") };
+        let read = [0, 1].map(|side| plan.nodes[node.inputs[side]].schema.fields().len());
+        (read, [0, 1].map(|side| read[side] - join.sides[side].unstored))
+    };
+    assert_eq!(sides(""), ([2, 1], [2, 1]));
+    assert_eq!(sides("deadLetters: {format: noop}"), ([4, 4], [2, 1]));
+}
