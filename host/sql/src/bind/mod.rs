@@ -18,6 +18,7 @@ mod window;
 
 use std::collections::HashMap;
 
+use arrow::datatypes::DataType;
 use sqlparser::tokenizer::Location;
 use wasmill_expr::Expr;
 use wasmill_model::{Error, OutputMode, QuerySpec, Result, Zone, query::DEFAULT_SINK, suggest, types};
@@ -31,6 +32,8 @@ use crate::{
 
 /// The nodes of all expressions, each counted once for every expression that it is part of.
 const MAX_WORK: usize = 3_000_000;
+/// The nodes of one expression, or of its type.
+const MAX_SIZE: usize = 100_000;
 
 struct Binder<'a> {
     graph: Graph,
@@ -181,19 +184,31 @@ impl Binder<'_> {
         Ok(column)
     }
 
-    /// Refuses an expression that is too deep to evaluate, or has multiplied: `nullif` holds its
-    /// argument twice, so nesting it doubles each time.
+    /// Refuses an expression that is too deep to evaluate, or has multiplied: `CASE x` holds `x` once
+    /// for each WHEN, so nesting it multiplies.
     fn admit(&mut self, expr: Expr) -> Result<Expr> {
         let (size, depth) = graph::measure(&expr);
         self.work += size;
         if depth > syntax::MAX_DEPTH {
             return Err(syntax::too_deep());
         }
-        if self.work > MAX_WORK || size > MAX_WORK / 30 {
+        let mut room = MAX_SIZE;
+        if self.work > MAX_WORK || size > MAX_SIZE || !fits(expr.data_type(), syntax::MAX_DEPTH, &mut room) {
             return Err(Error::invalid(
                 "the expressions are too large; compute their parts in earlier steps",
             ));
         }
         Ok(expr)
     }
+}
+
+/// Whether a type stays within a depth and a number of parts. `struct(x, x)` doubles it.
+fn fits(data_type: &DataType, depth: usize, room: &mut usize) -> bool {
+    let parts = match data_type {
+        DataType::Struct(fields) => &fields[..],
+        DataType::List(item) | DataType::Map(item, _) => std::slice::from_ref(item),
+        _ => &[],
+    };
+    *room = room.saturating_sub(1);
+    *room > 0 && depth > 0 && parts.iter().all(|part| fits(part.data_type(), depth - 1, room))
 }

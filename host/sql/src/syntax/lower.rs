@@ -22,6 +22,8 @@ use super::{
 const TAKE_A_UNIT: [&str; 7] =
     ["timestampadd", "timestampdiff", "timediff", "dateadd", "date_add", "datediff", "date_diff"];
 
+const MAX_REPEATED_BYTES: usize = 200_000;
+
 pub fn lower(expr: &Expr) -> Result<Term> {
     Lower { depth: 0 }.term(expr)
 }
@@ -244,7 +246,7 @@ impl Lower {
         pattern: &Expr,
         escape: &Option<ast::ValueWithSpan>,
     ) -> Result<Term> {
-        let (subject, pattern) = (self.term(subject)?, self.term(pattern)?);
+        let (written, subject, pattern) = (subject, self.term(subject)?, self.term(pattern)?);
         let escape = escape.clone().map(|escape| self.term(&Expr::Value(escape))).transpose()?;
         let test = |pattern: Term| {
             let operands = [subject.clone(), pattern].into_iter().chain(escape.clone()).collect();
@@ -257,6 +259,7 @@ impl Lower {
         };
         // The subject is repeated for each pattern, so nesting would multiply.
         if pattern.operands.is_empty()
+            || written.to_string().len() * pattern.operands.len() > MAX_REPEATED_BYTES
             || subject.any(&|part| matches!(part.kind, Kind::Operator("like" | "ilike")))
         {
             return Err(error_at(

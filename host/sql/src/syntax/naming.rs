@@ -6,6 +6,9 @@ use wasmill_model::{Zone, types};
 
 use super::{Call, Kind, Subquery, Term, literal::Literal};
 
+/// The name of `CASE x` repeats `x` for each WHEN, so nested ones would multiply.
+const LONGEST_NAME: usize = 1000;
+
 /// Arguments that Spark fills in and shows: the function, how many were given, and the rest.
 const DEFAULTS: &[(&str, usize, &str)] = &[
     ("round", 1, "0"),
@@ -49,6 +52,12 @@ impl Namer<'_> {
     }
 
     fn text(&self, term: &Term) -> String {
+        let mut text = self.whole_text(term);
+        text.truncate(text.floor_char_boundary(LONGEST_NAME));
+        text
+    }
+
+    fn whole_text(&self, term: &Term) -> String {
         let parts: Vec<String> = term.operands.iter().map(|operand| self.text(operand)).collect();
         match &term.kind {
             Kind::Name(path) => path[usize::from((self.is_qualified)(path))..].join("."),

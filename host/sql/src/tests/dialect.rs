@@ -97,12 +97,16 @@ fn what_is_too_deep_or_multiplies_is_refused() {
         (format!("SELECT v{} FROM events", "+1".repeat(20_000)), "nested more than"),
         (format!("SELECT {} FROM events", nest("(", "v", ")", 5000)), "nested more than"),
         (nest("SELECT * FROM (", "SELECT * FROM events", ")", 2000), "nested more than"),
-        (format!("SELECT {} FROM events", nest("nullif(", "v", ", 1)", 60)), "too large"),
+        (
+            format!("SELECT {} FROM events", nest("CASE ", "v", " WHEN 1 THEN 2 WHEN 2 THEN 1 END", 60)),
+            "too large",
+        ),
         (
             format!("SELECT {} FROM events", nest("transform(array(1), (a, b) -> ", "*", ")", 40)),
             "syntax error",
         ),
         (format!("WITH t0 AS (SELECT * FROM timed), {} SELECT * FROM t59", doubling.join(", ")), "too large"),
+        (nest("SELECT struct(v AS a, v AS b) AS v FROM (", "SELECT v FROM events", ")", 40), "too large"),
         (nest("SELECT *, * FROM (", "SELECT * FROM events", ")", 40), "columns"),
         (
             format!(
