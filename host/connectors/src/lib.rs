@@ -26,7 +26,7 @@ use arrow::{
 pub use context::{BuildContext, Durable, RunContext};
 use format::Kind;
 pub use sink::{Batch, Publisher, Sink, SinkWriter};
-pub use source::{Malformed, Range, Scan, Source, Split, SplitOutput, Table};
+pub use source::{Lane, Malformed, Range, Scan, Source, Split, SplitOutput, Table};
 use wasmill_model::{
     Error, Result,
     query::{InputSpec, SinkSpec},
@@ -48,7 +48,7 @@ pub fn source(spec: &InputSpec, context: &BuildContext) -> Result<Box<dyn Source
             return Err(unknown_format(
                 "source",
                 &spec.format,
-                &["rate", "rate-micro-batch", "socket", "http"],
+                &["rate", "rate-micro-batch", "socket", "http", "kafka"],
             ));
         }
     };
@@ -62,7 +62,7 @@ pub fn source(spec: &InputSpec, context: &BuildContext) -> Result<Box<dyn Source
 pub fn table(spec: &InputSpec, context: &BuildContext) -> Result<Arc<dyn Table>> {
     match Kind::named(&spec.format.to_lowercase()) {
         Some(kind) => Ok(Arc::new(file_input::FileTable::new(kind, spec, context)?)),
-        None => Err(unknown_format("table", &spec.format, &["state"])),
+        None => Err(unknown_format("table", &spec.format, &["state", "kafka"])),
     }
 }
 
@@ -76,7 +76,7 @@ pub fn sink(spec: &SinkSpec, schema: SchemaRef, context: &BuildContext) -> Resul
         "http" => webhook::sink(spec, context)?,
         "noop" => spec.options.allow_only(&[]).map(|()| Box::new(noop::Noop))?,
         _ => {
-            let others = ["console", "noop", "memory", "foreach", "foreachBatch", "http"];
+            let others = ["console", "noop", "memory", "foreach", "foreachBatch", "http", "kafka"];
             return Err(unknown_format("sink", &spec.format, &others));
         }
     };

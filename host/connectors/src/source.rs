@@ -5,6 +5,8 @@
 //! `start` with the last committed state, then `splits` with the logged range, which must give the
 //! same rows. After any error the source is dropped.
 
+use std::sync::Arc;
+
 use arrow::{array::RecordBatch, datatypes::SchemaRef};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -29,6 +31,13 @@ pub struct Scan {
     pub columns: Vec<usize>,
     /// Conditions on those columns, which the engine applies itself. An input may use them to skip files.
     pub filters: Vec<Expr>,
+}
+
+/// A part of a stream that has an order of its own, such as a Kafka partition.
+pub struct Lane {
+    /// The same in every run.
+    pub name: Arc<str>,
+    pub has_backlog: bool,
 }
 
 pub trait Source: Send {
@@ -65,6 +74,16 @@ pub trait Source: Send {
     /// Input that is known and lies beyond the last sealed range.
     fn backlog(&self) -> Backlog;
 
+    /// The offset after that input, if the source can tell.
+    fn latest_offset(&self) -> Value {
+        Value::Null
+    }
+
+    /// With any, a watermark on this source follows the slowest, and splits use [`SplitOutput::lane_rows`].
+    fn lanes(&self) -> Vec<Lane> {
+        Vec::new()
+    }
+
     /// True once the source has committed a wider schema. The driver then plans the query again.
     fn schema_changed(&self) -> bool {
         false
@@ -91,6 +110,11 @@ pub trait Split: Send {
 pub trait SplitOutput {
     /// Batches of about [`crate::BATCH_ROWS`] rows suit the engine best.
     fn rows(&mut self, batch: RecordBatch) -> Result<()>;
+
+    /// Rows that are all from one of [`Source::lanes`].
+    fn lane_rows(&mut self, _lane: &Arc<str>, batch: RecordBatch) -> Result<()> {
+        self.rows(batch)
+    }
 
     /// A record that was dropped or lost a value. The engine counts it, warns once for each cause,
     /// and makes it a dead letter.

@@ -99,6 +99,21 @@ impl Graph {
         names
     }
 
+    /// The sources whose rows reach a node with no keyed node between, and so lane by lane.
+    pub fn direct_sources_of(&self, node: NodeId) -> Vec<(NodeId, String)> {
+        let mut reached = vec![false; node + 1];
+        reached[node] = true;
+        let mut sources = Vec::new();
+        for id in (0..=node).rev().filter(|id| self.blueprints[*id].is_none()) {
+            match &self.plan.nodes[id].op {
+                _ if !reached[id] => {}
+                Op::Source(input) => sources.push((id, input.name.clone())),
+                _ => self.plan.nodes[id].inputs.iter().for_each(|input| reached[*input] = true),
+            }
+        }
+        sources
+    }
+
     /// Whether the static nodes can give other rows in another batch, as with `current_date()`.
     pub fn statics_vary(&self) -> bool {
         let varies = |expr: &Expr| expr.is_random() || expr.any(&|part| matches!(part, Expr::BatchTime));

@@ -26,6 +26,7 @@ use host::Opener;
 pub(crate) use host::{FunctionSink, Host, Log, SharedSink, Target};
 pub(crate) use staged::{Frozen, Staged};
 pub(crate) use tally::{EventTimes, Tally};
+pub(crate) use task::LaneTime;
 use task::{Parcel, Scene, Task};
 pub(crate) use threads::catching;
 use wasmill_connectors::{Scan, Split};
@@ -313,6 +314,10 @@ impl Dataflow {
             .filter_map(|worker| worker.local.tally.nodes[node].event_times)
             .map(|times| times.max)
             .max()
+    }
+
+    pub fn take_lane_times(&mut self) -> impl Iterator<Item = LaneTime> {
+        self.workers.iter_mut().flat_map(|worker| worker.local.lane_times.drain(..))
     }
 
     /// The rows read since the tally was last taken.

@@ -1,7 +1,10 @@
 //! One thread pushing rows through the stateless nodes, as far as the next keyed node or sink.
 
 use std::{
-    sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
     time::Instant,
 };
 
@@ -38,6 +41,15 @@ pub(super) struct Local {
     pub runners: Vec<Option<Runner>>,
     pub writers: Vec<Option<Writer>>,
     pub tally: Tally,
+    pub lane_times: Vec<LaneTime>,
+}
+
+/// The latest event time that a watermark node found in some rows of one lane of a source.
+pub(crate) struct LaneTime {
+    pub node: NodeId,
+    pub source: NodeId,
+    pub lane: Arc<str>,
+    pub time: time::Micros,
 }
 
 pub(super) enum Writer {
@@ -72,6 +84,8 @@ pub(super) struct Task<'a> {
     pub letters: Vec<DeadLetter>,
     /// The node that is being charged for time, and since when.
     clock: (NodeId, Instant),
+    /// The source and the lane that the rows in hand are from.
+    lane: Option<(NodeId, Arc<str>)>,
 }
 
 impl<'a> Task<'a> {
@@ -82,8 +96,14 @@ impl<'a> Task<'a> {
         node: NodeId,
         work: impl FnOnce(&mut At) -> Result<()>,
     ) -> Result<Vec<Parcel>> {
-        let mut task =
-            Self { scene, local, parcels: Vec::new(), letters: Vec::new(), clock: (node, Instant::now()) };
+        let mut task = Self {
+            scene,
+            local,
+            parcels: Vec::new(),
+            letters: Vec::new(),
+            clock: (node, Instant::now()),
+            lane: None,
+        };
         let done = work(&mut At { task: &mut task, node }).and_then(|()| task.send_letters());
         task.charge(node);
         done.map(|()| task.parcels).inspect_err(|_| scene.failed.store(true, Relaxed))
@@ -207,8 +227,13 @@ impl<'a> Task<'a> {
             }
             rows = self.reject(node, Reason::Future, error, rows, &future)?;
         }
-        let seen = &mut self.local.tally.nodes[node].event_times;
         let times = event_times(rows.column(column))?;
+        if let Some((source, lane)) = &self.lane
+            && let Some(time) = arrow::compute::max(&times)
+        {
+            self.local.lane_times.push(LaneTime { node, source: *source, lane: lane.clone(), time });
+        }
+        let seen = &mut self.local.tally.nodes[node].event_times;
         *seen =
             seen.iter().copied().chain(times.iter().flatten().map(EventTimes::of)).reduce(EventTimes::merge);
         self.emit(node, rows)
@@ -372,6 +397,13 @@ impl Output for At<'_, '_> {
 impl SplitOutput for At<'_, '_> {
     fn rows(&mut self, rows: RecordBatch) -> Result<()> {
         self.task.emit(self.node, rows)
+    }
+
+    fn lane_rows(&mut self, lane: &Arc<str>, rows: RecordBatch) -> Result<()> {
+        self.task.lane = Some((self.node, lane.clone()));
+        let emitted = self.task.emit(self.node, rows);
+        self.task.lane = None;
+        emitted
     }
 
     fn malformed(&mut self, record: Malformed) -> Result<()> {

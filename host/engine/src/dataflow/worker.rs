@@ -55,6 +55,7 @@ impl Worker {
             runners: unopened(plan.nodes.len() + targets),
             writers: unopened(targets),
             tally: Tally::new(plan.nodes.len(), targets),
+            lane_times: Vec::new(),
         };
         Ok(Self { local, shard, keyed })
     }

@@ -88,6 +88,7 @@ impl Driver {
 
     pub(super) fn plan(&mut self, now: Micros, inputs: Inputs) -> Planned {
         self.watermarks.note_activity(now, |source| inputs.contains_key(source));
+        self.watermarks.note_lanes(now, |source| self.sources[source].lanes());
         let late = self.watermark;
         let watermarks = BatchWatermarks { late, current: self.watermarks.propose(now, late).by_clock };
         Planned {
@@ -142,7 +143,9 @@ impl Driver {
             Instants { batch_id: planned.batch_id, time: planned.time, watermarks: planned.watermarks };
         self.dataflow.step(instants, splits, Some(to).filter(|_| may_overflow))?;
         self.watermarks.observe(|node| self.dataflow.latest_event_time(node));
-        self.watermarks.note_activity(self.now(), |source| planned.inputs.contains_key(source));
+        let now = self.now();
+        self.watermarks.observe_lanes(now, self.dataflow.take_lane_times());
+        self.watermarks.note_activity(now, |source| planned.inputs.contains_key(source));
         self.watermark = planned.watermarks.current;
         batch.time = planned.time;
 

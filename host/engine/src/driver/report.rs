@@ -41,7 +41,7 @@ impl Driver {
                 description: secrets.hide(&source.description()),
                 start_offset: offset(before),
                 end_offset: offset(&self.last),
-                latest_offset: serde_json::Value::Null,
+                latest_offset: source.latest_offset(),
                 num_input_rows: counts.rows,
                 input_rows_per_second: rate(counts.rows, gap),
                 processed_rows_per_second: rate(counts.rows, Some(took)),

@@ -1,13 +1,18 @@
 //! The query's watermark: each stream has its own, and the slowest decides.
+//!
+//! If a stream's sources have lanes, its own watermark in turn waits for the slowest of those.
+
+use std::{collections::BTreeMap, sync::Arc};
 
 use indexmap::IndexMap;
+use wasmill_connectors::Lane;
 use wasmill_model::{
     query::WatermarkSpec,
     time::{Micros, floor_to_millis},
 };
 use wasmill_sql::{NodeId, Op};
 
-use crate::dataflow::Graph;
+use crate::dataflow::{Graph, LaneTime};
 
 const SECOND: Micros = 1_000_000;
 
@@ -19,9 +24,37 @@ struct Stream {
     watermark: Micros,
     /// When one of its sources last had input.
     active_at: Micros,
+    inlets: Vec<Inlet>,
+}
+
+/// A source that feeds a stream directly, with its lanes if it has any.
+struct Inlet {
+    node: NodeId,
+    source: String,
+    lanes: BTreeMap<Arc<str>, LaneMark>,
+}
+
+#[derive(Clone, Copy)]
+struct LaneMark {
+    watermark: Micros,
+    /// When it last had rows, or a backlog.
+    active_at: Micros,
+}
+
+/// What the name of a lane's stored watermark starts with.
+fn lane_prefix(stream: &str, source: &str) -> String {
+    format!("{stream}/{source}/")
 }
 
 impl Stream {
+    /// Its watermark, held back by each lane that has not been quiet for `idleAfter`.
+    fn slowest(&self, now: Micros) -> Micros {
+        let counts =
+            |lane: &&LaneMark| self.spec.idle_after.is_none_or(|span| now - lane.active_at < span.micros());
+        let lanes = self.inlets.iter().flat_map(|inlet| inlet.lanes.values());
+        lanes.filter(counts).map(|lane| lane.watermark).fold(self.watermark, Micros::min)
+    }
+
     fn is_idle(&self, now: Micros) -> bool {
         let by_default = self.spec.advance_when_idle.then(|| self.spec.delay.micros().max(SECOND));
         self.spec
@@ -54,6 +87,16 @@ impl Watermarks {
         let stream = |(node, planned): (NodeId, &wasmill_sql::Node)| {
             let (Op::Watermark { spec, .. }, Some(name)) = (&planned.op, &planned.id) else { return None };
             let watermark = stored.get(name).copied().unwrap_or(0);
+            let inlet = |(node, source): (NodeId, String)| {
+                let prefix = lane_prefix(name, &source);
+                let lanes = stored.iter().filter_map(|(key, watermark)| {
+                    Some((
+                        key.strip_prefix(&prefix)?.into(),
+                        LaneMark { watermark: *watermark, active_at: now },
+                    ))
+                });
+                Inlet { node, source, lanes: lanes.collect() }
+            };
             Some(Stream {
                 node,
                 name: name.clone(),
@@ -61,6 +104,7 @@ impl Watermarks {
                 sources: graph.sources_of(node),
                 watermark,
                 active_at: now,
+                inlets: graph.direct_sources_of(node).into_iter().map(inlet).collect(),
             })
         };
         Self(graph.plan.nodes.iter().enumerate().filter_map(stream).collect())
@@ -88,10 +132,32 @@ impl Watermarks {
         }
     }
 
+    /// Takes in new lanes, which hold the watermark until they have had rows, and forgets those that have gone.
+    pub fn note_lanes(&mut self, now: Micros, lanes_of: impl Fn(&str) -> Vec<Lane>) {
+        for inlet in self.0.iter_mut().flat_map(|stream| &mut stream.inlets) {
+            let mark = |Lane { name, has_backlog }| {
+                let known =
+                    inlet.lanes.get(&name).copied().unwrap_or(LaneMark { watermark: 0, active_at: now });
+                (name, if has_backlog { LaneMark { active_at: now, ..known } } else { known })
+            };
+            inlet.lanes = lanes_of(&inlet.source).into_iter().map(mark).collect();
+        }
+    }
+
+    pub fn observe_lanes(&mut self, now: Micros, times: impl Iterator<Item = LaneTime>) {
+        for LaneTime { node, source, lane, time } in times {
+            let Some(stream) = self.0.iter_mut().find(|stream| stream.node == node) else { continue };
+            let watermark = stream.behind(time);
+            let Some(inlet) = stream.inlets.iter_mut().find(|inlet| inlet.node == source) else { continue };
+            let before = inlet.lanes.get(&lane).map_or(0, |known| known.watermark);
+            inlet.lanes.insert(lane, LaneMark { watermark: watermark.max(before), active_at: now });
+        }
+    }
+
     /// The next batch's watermark. It never moves back from `last`: windows behind that have been emitted.
     pub fn propose(&self, now: Micros, last: Micros) -> Proposal {
         let slowest =
-            self.0.iter().filter(|stream| stream.holds_back(now)).map(|stream| stream.watermark).min();
+            self.0.iter().filter(|stream| stream.holds_back(now)).map(|stream| stream.slowest(now)).min();
         let by_data = slowest.or(self.0.iter().map(|stream| stream.watermark).max()).unwrap_or(0).max(last);
         let all_idle = self.0.iter().all(|stream| stream.is_idle(now));
         let following = self.0.iter().filter(|stream| all_idle && stream.spec.advance_when_idle);
@@ -102,6 +168,16 @@ impl Watermarks {
     }
 
     pub fn stored(&self) -> IndexMap<String, Micros> {
-        self.0.iter().map(|stream| (stream.name.clone(), stream.watermark)).collect()
+        let mut stored = IndexMap::new();
+        for stream in &self.0 {
+            stored.insert(stream.name.clone(), stream.watermark);
+            for inlet in &stream.inlets {
+                let prefix = lane_prefix(&stream.name, &inlet.source);
+                stored.extend(
+                    inlet.lanes.iter().map(|(name, lane)| (format!("{prefix}{name}"), lane.watermark)),
+                );
+            }
+        }
+        stored
     }
 }
