@@ -38,7 +38,7 @@ pub(crate) const FUNCTIONS: &[Function] = &[
     custom("schema_of_csv", &[Str, Optional, Map], schema_of_csv),
 ];
 
-fn options(site: &Site, argument: usize, known: &[&[&str]]) -> Result<Options> {
+pub(crate) fn options(site: &Site, argument: usize, known: &[&[&str]]) -> Result<Options> {
     let Some(given) = site.arguments.get(argument) else { return Ok(Options::default()) };
     let has_only_text = |map: &Reader| {
         map.children.iter().all(|side| side.array.is_empty() || side.array.as_string_opt::<i32>().is_some())

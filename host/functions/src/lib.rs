@@ -3,6 +3,7 @@
 //! Each family is a table of [`Function`]s. [`bind`] finds the entry, coerces the arguments to its
 //! parameters and has it build the expression, so a kernel can rely on the types that it declared.
 
+mod avro;
 mod binary;
 mod collections;
 mod conditionals;
@@ -63,6 +64,7 @@ const FAMILIES: &[(&str, &[Function])] = &[
     ("Lambdas", collections::lambdas::FUNCTIONS),
     ("JSON and CSV", formats::FUNCTIONS),
     ("JSON paths", json_path::FUNCTIONS),
+    ("Avro", avro::FUNCTIONS),
 ];
 
 fn entries() -> impl Iterator<Item = (&'static str, &'static Function)> {

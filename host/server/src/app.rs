@@ -70,6 +70,8 @@ impl App {
         let grants = config.denied_paths.iter().fold(grants, |grants, path| grants.deny(path));
         let catalog = Arc::new(Catalog::open(&data.join("catalog.db"))?);
         let origins = Origins::new(&runtime.sandbox.limits().allow_http)?;
+        let granted = origins.clone();
+        wasmill_avro::restrict_registries(move |url| granted.permit(url));
         let services = Arc::new(Services {
             storage: Storage::local(&files).with_grants(grants.deny(&data).allow(&files)),
             checkpoints: data.join("checkpoints"),
