@@ -7,6 +7,7 @@ use std::{
 
 use indexmap::IndexMap;
 use wasmill_connectors::{BuildContext, Durable, Sink, Source, Table};
+use wasmill_kafka::is_kafka;
 use wasmill_model::{
     DeadLetter, Error, ErrorKind, OutputMode, QuerySpec, Result,
     function::{FunctionKind, Signature},
@@ -238,12 +239,14 @@ impl Setting {
 
     fn source(&self, spec: &InputSpec, context: &BuildContext) -> Result<Box<dyn Source>> {
         let own = self.environment.connectors.as_ref().map(|host| host.source(spec, context)).transpose()?;
-        own.flatten().map_or_else(|| wasmill_connectors::source(spec, context), Ok)
+        let build = if is_kafka(&spec.format) { wasmill_kafka::source } else { wasmill_connectors::source };
+        own.flatten().map_or_else(|| build(spec, context), Ok)
     }
 
     fn table(&self, spec: &InputSpec, context: &BuildContext) -> Result<Arc<dyn Table>> {
         match spec.format.eq_ignore_ascii_case("state") {
             true => inspect::table(spec, &self.environment),
+            false if is_kafka(&spec.format) => wasmill_kafka::table(spec, context),
             false => wasmill_connectors::table(spec, context),
         }
     }
@@ -284,7 +287,8 @@ impl Setting {
                 &spec.options,
             )?
         } else {
-            wasmill_connectors::sink(spec, schema, &self.context(name, None)?)?
+            let build = if is_kafka(&spec.format) { wasmill_kafka::sink } else { wasmill_connectors::sink };
+            build(spec, schema, &self.context(name, None)?)?
         };
         Ok(Target::sink(sink))
     }
