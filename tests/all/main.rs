@@ -7,6 +7,7 @@ mod cli;
 mod crashes;
 mod fencing;
 mod files;
+mod kafka;
 mod properties;
 mod real_time;
 mod sandbox;
