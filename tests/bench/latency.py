@@ -5,7 +5,8 @@ Usage: latency.py RELEASE_FOLDER [--rates N...] [--seconds N] [--only ENGINE...]
 
 All share one broker on loopback and one set of client settings. wasmill commits every 5 seconds,
 so its commits are in the figures. Spark's batches last 5 minutes, so the pause between them is
-not; it also gets a longer warm-up for the JVM, and plain SQL where wasmill runs a WASM map.
+not. It also gets a longer warm-up for the JVM, a shuffle that flushes after 1 ms, and plain SQL
+where wasmill runs a WASM map.
 """
 
 import argparse
@@ -26,7 +27,7 @@ from pyspark.sql import DataFrame, SparkSession
 HERE = Path(__file__).resolve().parent
 KAFKA = HERE.parent / "kafka"
 sys.path.insert(0, str(HERE.parent / "conformance"))
-import spark_query  # noqa: E402
+import spark_query
 
 ENGINES = ["relay", "wasmill", "spark"]
 WARM_UP_SECONDS = {"relay": 2, "wasmill": 2, "spark": 10}
@@ -104,7 +105,9 @@ def start_spark(classes: Path) -> SparkSession:
     own, source = Path(pyspark.__file__).parent / "jars" / "*", HERE / "JvmFunctions.java"
     subprocess.run(["javac", "-proc:none", "-cp", own, "-d", classes, source], check=True)
     path = os.pathsep.join([str(classes), *jars])
-    os.environ["PYSPARK_SUBMIT_ARGS"] = f"--driver-class-path {path} pyspark-shell"
+    # By default a row may wait tens of milliseconds in a shuffle's buffer.
+    prompt = "spark.shuffle.streaming.networkBufferMaxWaitTimeMs=1"
+    os.environ["PYSPARK_SUBMIT_ARGS"] = f"--driver-class-path {path} --conf {prompt} pyspark-shell"
     # Its real-time tasks all run at once: one for each Kafka partition, and one for each shuffle's.
     spark = spark_query.start_spark(cores=4, memory="4g")
     spark.conf.set("spark.sql.shuffle.partitions", "2")

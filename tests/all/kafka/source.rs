@@ -229,9 +229,59 @@ fn lost_offsets_fail_the_query_unless_it_says_otherwise() {
     kafka.expire("lost", 3);
     survive("offsets 1 to 2 of topic lost partition 0 were deleted", &["3"]);
     kafka.delete("lost");
-    survive("topic lost partition 0 is gone", &[]);
     kafka.create("lost", 1);
     survive("ends at offset 0, before 4", &[]);
+    kafka.delete("lost");
+    survive("topic lost partition 0 is gone", &[]);
+    kafka.create("lost", 1);
+    kafka.send("lost", 0, &["anew"]);
+    scenario.expect_new_rows(texts(&["anew"]));
+}
+
+#[test]
+fn a_running_query_outlives_its_topic_if_it_may_lose_data() {
+    let kafka = Kafka::shared();
+    kafka.create("reborn", 1);
+    kafka.send("reborn", 0, &["a", "b"]);
+    let mut scenario = reading(&kafka, "subscribe: reborn, failOnDataLoss: false");
+    scenario.query["trigger"] = Value::Null;
+    let mut running = scenario.start().unwrap();
+    let mut reach = |end: Value| {
+        running.wait_until("the end", |run| {
+            run.progress.last().is_some_and(|it| it.sources[0].end_offset == end)
+        })
+    };
+    reach(json!({"reborn": {"0": 2}}));
+    kafka.delete("reborn");
+    assert!(reach(json!({})).logs.iter().any(|line| line.contains("is gone")));
+    kafka.create("reborn", 1);
+    kafka.send("reborn", 0, &["c"]);
+    reach(json!({"reborn": {"0": 1}}));
+    assert_eq!(Value::from(scenario.rows("out")), texts(&["a", "b", "c"]));
+}
+
+#[test]
+fn a_batch_can_wait_for_enough_offsets() {
+    let kafka = Kafka::shared();
+    kafka.create("least", 1);
+    let mut scenario = reading(&kafka, "subscribe: least, minOffsetsPerTrigger: 3");
+    scenario.query["trigger"] = Value::Null;
+    let mut running = scenario.start().unwrap();
+    running.wait_until("the first batch", |run| !run.progress.is_empty());
+    ["a", "b", "c"].iter().for_each(|value| kafka.send("least", 0, &[value]));
+    assert_eq!(running.wait_until("a batch", |run| run.progress.len() > 1).last().num_input_rows, 3);
+}
+
+#[test]
+fn a_cluster_that_does_not_answer_is_named() {
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = silent.local_addr().unwrap();
+    let options =
+        format!("subscribe: a, kafka.bootstrap.servers: '{address}', kafka.default.api.timeout.ms: 1");
+    let error = Scenario::new(&format!("sources: {{a: {{format: kafka, options: {{{options}}}}}}}"))
+        .run()
+        .unwrap_err();
+    assert!(error.kind == ErrorKind::Unavailable && error.message.contains(&address.to_string()), "{error}");
 }
 
 #[test]

@@ -46,8 +46,8 @@ pub(super) struct Stream {
     cursors: BTreeMap<Partition, Cursor>,
     /// Partitions that appear from now on are not read.
     is_closed: bool,
-    /// The starting offsets are in no commit yet.
-    is_new: bool,
+    /// Offsets were set other than by a range, so one is offered even if it is empty.
+    is_unsaved: bool,
     /// The last range came from `next_range`, and not from the log.
     has_offered: bool,
     most: u64,
@@ -68,13 +68,13 @@ impl Stream {
         let (reading, link) = (description.reading.clone(), Link::new(&description.settings, context));
         let cluster = Arc::new(Cluster::connect(link, reading.subscription.clone())?);
         let latest = cluster.survey()?;
-        if committed.is_none()
-            && let Some(missing) = reading.subscription.missing(&latest)
-        {
+        if let Some(missing) = reading.subscription.missing(&latest) {
             let servers = description.settings.servers();
-            return Err(Error::unavailable(format!(
-                "Kafka at {servers} has no {missing}; create it, or correct the name"
-            )));
+            let message = format!("Kafka at {servers} has no {missing}; create it, or correct the name");
+            match committed {
+                None => return Err(Error::unavailable(message)),
+                Some(_) => (context.warn)(message),
+            }
         }
         let group = format!("{}-{}", reading.group_prefix, context.query_id);
         let (fails, headers) = (reading.fail_on_data_loss, description.layout.with_headers);
@@ -90,7 +90,7 @@ impl Stream {
             has_lanes: description.has_lanes,
             cursors: BTreeMap::new(),
             is_closed: false,
-            is_new: committed.is_none(),
+            is_unsaved: committed.is_none(),
             has_offered: false,
             last_range: None,
         };
@@ -99,6 +99,8 @@ impl Stream {
             stream.report_gone(partition)?;
         }
         stream.open(&latest, &starts)?;
+        stream.is_unsaved |=
+            !stream.positions().eq(starts.iter().map(|(partition, start)| (partition, *start)));
         let ending =
             stream.reading.ending.as_ref().filter(|bound| !matches!(bound.values, Values::Same(LATEST)));
         if let Some(ending) = ending {
@@ -182,6 +184,7 @@ impl Stream {
         for (partition, cursor) in gone {
             self.report_gone(&partition)?;
             cursor.feed.close()?;
+            self.is_unsaved = true;
         }
         if survey.is_empty() || self.is_closed { Ok(()) } else { self.open(&survey, &Offsets::new()) }
     }
@@ -194,14 +197,14 @@ impl Stream {
         for cursor in self.cursors.values_mut() {
             match cursor.feed.reach(cursor.next)? {
                 Reach::Fetched(fetched) => cursor.latest = cursor.latest.max(fetched),
-                Reach::ShortenedTo(end) => (cursor.next, cursor.latest) = (end, end),
+                Reach::ShortenedTo(end) => (cursor.next, cursor.latest, self.is_unsaved) = (end, end, true),
             }
         }
         let total = self.lag();
         let is_early = self.reading.least.is_some_and(|(least, delay)| {
             total < least && self.last_range.is_some_and(|last| last.elapsed() < delay)
         });
-        if (total == 0 || is_early) && !self.is_new {
+        if (total == 0 || is_early) && !self.is_unsaved {
             return Ok(None);
         }
         (self.last_range, self.has_offered) = (Some(Instant::now()), true);
@@ -230,8 +233,8 @@ impl Stream {
     pub fn seal(&mut self, range: Option<&Range>) -> Result<Value> {
         if let Some(range) = range {
             let mut ends = stored(&range.end)?;
-            // The first batch is being run again, and these partitions came after it was logged.
-            if self.is_new && !self.has_offered {
+            // A logged batch is being run again, and these partitions came after it was logged.
+            if self.is_unsaved && !self.has_offered {
                 let later = self.cursors.keys().filter(|partition| !ends.contains_key(partition));
                 ends.extend(self.fetcher.cluster.look_up(later, EARLIEST)?);
             }
@@ -239,8 +242,12 @@ impl Stream {
                 cursor.next = ends.get(partition).copied().unwrap_or(cursor.next);
             }
         }
-        self.is_new = false;
-        Ok(offsets::to_json(self.cursors.iter().map(|(partition, cursor)| (partition, cursor.next))))
+        self.is_unsaved = false;
+        Ok(offsets::to_json(self.positions()))
+    }
+
+    fn positions(&self) -> impl Iterator<Item = (&Partition, i64)> {
+        self.cursors.iter().map(|(partition, cursor)| (partition, cursor.next))
     }
 
     pub fn lag(&self) -> u64 {
