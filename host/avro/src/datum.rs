@@ -9,6 +9,7 @@ use arrow_avro::{
     schema::{Fingerprint, FingerprintAlgorithm, SchemaStore},
 };
 use parking_lot::Mutex;
+use wasmill_expr::nested;
 use wasmill_model::{Error, Result};
 
 use crate::{MAGIC, schema::Schema, to_spark::to_spark};
@@ -75,7 +76,11 @@ impl Datums {
             // A failure leaves half a value in the decoder, so that is dropped and the run cut short.
             match attempt(&mut decoder, run) {
                 Ok(array) => {
-                    self.idle.lock().push(decoder);
+                    // arrow-avro does not reset a union's offsets when it hands over a column.
+                    if !nested::contains(self.field.data_type(), |inner| matches!(inner, DataType::Union(..)))
+                    {
+                        self.idle.lock().push(decoder);
+                    }
                     pieces.arrays.push(array);
                     (start, length) = (start + run.len(), 2 * run.len());
                 }

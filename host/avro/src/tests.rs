@@ -81,6 +81,22 @@ fn avro_types_map_to_sparks_and_back() {
 }
 
 #[test]
+fn a_reader_and_a_writer_serve_one_column_after_another() {
+    let without_unions = RICH.replace(r#"["int", "long"]"#, r#""long""#).replace(r#"["float", "double"]"#, r#""double""#).replace(
+        r#"["null", "string", "boolean"]"#,
+        r#"["null", {"type": "record", "name": "e", "fields": [{"name": "member1", "type": "boolean"}]}]"#,
+    );
+    for schema in [RICH, &without_unions] {
+        let reader = reader(schema);
+        let writer = Writer::new(reader.data_type(), Some(schema), &Options::default(), None).unwrap();
+        for rows in [&RICH_ROWS[..], &RICH_ROWS[..1], &RICH_ROWS[1..], &RICH_ROWS[..]] {
+            let bytes = writer.encode(&parse(rows, reader.data_type())).unwrap();
+            assert_eq!(show(&reader.decode(&bytes).unwrap().values), rows);
+        }
+    }
+}
+
+#[test]
 fn a_schema_is_derived_from_a_type() {
     let data_type = record(
         "t TINYINT, d DATE, n TIMESTAMP_NTZ, m DECIMAL(38,2), s STRUCT<m: DECIMAL(3,0)>, l ARRAY<STRUCT<f: FLOAT>>",
@@ -128,7 +144,9 @@ fn damaged_bytes_never_panic_or_spoil_their_neighbours() {
     }
     let decoded = rich.decode(&BinaryArray::from_iter_values(values)).unwrap();
     assert!(decoded.failures.len() > 100);
-    assert!(show(&decoded.values).iter().skip(1).step_by(2).all(|row| row == RICH_ROWS[0]));
+    for (row, shown) in show(&decoded.values).iter().enumerate().skip(1).step_by(2) {
+        assert_eq!(shown, RICH_ROWS[0], "row {row}");
+    }
 }
 
 #[test]
