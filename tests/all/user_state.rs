@@ -119,6 +119,7 @@ fn a_timer_fires_without_input_and_one_set_in_the_past_at_the_next_pass() {
     script.0.advance_clock(5);
     running.wait_until("both timers", |run| run.progress.len() == 3);
     running.stop().unwrap();
+    script.0.query["trigger"] = json!("availableNow");
     script.expect(&[&format!("a: fired {}", NOON + 5000), "a: fired 1"]);
 }
 
