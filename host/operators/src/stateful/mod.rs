@@ -57,7 +57,8 @@ pub(crate) fn blueprint(spec: &Stateful, input: &SchemaRef, node: &Node) -> Resu
         tables: Variable::all(&spec)?.iter().map(|variable| variable.layout(&key)).collect(),
         reads_changes: false,
         holds_input: true,
-        follows_watermark: spec.time_mode == TimeMode::EventTime,
+        // As in Spark, a move of the watermark runs a batch whatever the time mode.
+        follows_watermark: true,
         build: Box::new(move |runners| Ok(Box::new(Transform::new(&spec, &key, &input, &node, runners)?))),
     })
 }
