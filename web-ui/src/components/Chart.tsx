@@ -98,7 +98,7 @@ function options(
     width: 0,
     height: HEIGHT,
     ms: 1,
-    padding: [12, 8, 0, 0],
+    padding: [12, 24, 0, 0],
     legend: { show: false },
     cursor: { y: false, sync: { key: "charts" }, drag: { x: false, y: false }, points: { size: 6 } },
     hooks: { setCursor: [(plot) => onCursor(plot.cursor.idx ?? null)] },

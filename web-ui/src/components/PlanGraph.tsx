@@ -108,7 +108,7 @@ export function PlanGraph({ plan, batches = [] }: { plan: Plan; batches?: Progre
   const open = measured.find(({ key }) => key === openKey);
 
   return (
-    <div ref={holder} className="plan">
+    <div ref={holder} className={`plan ${width > 2.5 * NARROW ? "broad" : ""}`}>
       <div
         className="plan-canvas"
         style={{ width, height, zoom: Math.min(1, Math.max(SMALLEST_ZOOM, room / width)) }}

@@ -40,10 +40,10 @@ export function RowsTable({ label, columns, rows, empty }: RowsTableProps) {
     );
   }
   return (
-    <Table
+    <Table<Rows["rows"][number]>
       label={label}
       bounded
-      rows={rows as Record<string, unknown>[]}
+      rows={rows}
       empty={empty}
       columns={columns.map(({ name, type }) => ({
         title: name,

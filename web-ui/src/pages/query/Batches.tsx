@@ -66,7 +66,7 @@ export function Batches({ query }: { query: QueryDetail }) {
             columns={columns}
             rows={batches.toReversed()}
             rowKey={({ runId, batchId }) => `${runId} ${batchId}`}
-            empty={<Empty icon={Layers} title="No batch has run yet" />}
+            empty={<Empty icon={Layers} title="No batch has finished yet" />}
           />
         )}
       </Loaded>

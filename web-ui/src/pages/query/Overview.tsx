@@ -31,9 +31,9 @@ export function Overview({ query }: { query: QueryDetail }) {
                 <Charts batches={batches} />
               ) : (
                 <Card>
-                  <Empty icon={ChartLine} title="No batch has run yet">
+                  <Empty icon={ChartLine} title="No batch has finished yet">
                     {metrics.isActive(query)
-                      ? "The charts begin when the first input arrives."
+                      ? "The charts begin when the first rows have been processed."
                       : "The query is not running."}
                   </Empty>
                 </Card>
