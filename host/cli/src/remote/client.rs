@@ -15,7 +15,7 @@ use wasmill_model::{Error, ErrorKind, Result};
 const TIMEOUT: Duration = Duration::from_secs(900);
 
 #[derive(clap::Args)]
-#[group(id = "server")]
+#[group(id = "client")]
 pub struct Args {
     /// The server's address. Its token, if it needs one, is read from WASMILL_TOKEN
     #[arg(long, value_name = "URL", env = "WASMILL_SERVER", default_value = "http://127.0.0.1:4040")]

@@ -180,3 +180,21 @@ impl Record for Stored {
         self.definition.name.clone()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    /// A field that is added to the record, or to the plan in it, must have a default.
+    #[test]
+    fn a_record_of_the_first_release_can_be_read() {
+        let record = r#"{"definition": {"name": "q", "submission": {"text": "", "vars": {}},
+            "modules": {"m": {"name": "m", "version": 1}}, "streams": [], "own_checkpoint": null,
+            "plan": {"warnings": [],
+                "nodes": [{"id": 0, "kind": "", "detail": "", "step": "s", "inputs": [], "streaming": true,
+                    "state": null, "columns": [{"name": "n", "type": "INT"}]}],
+                "sinks": [{"name": "sink", "format": "noop", "outputMode": "append", "input": 0, "columns": []}]}},
+            "intent": {"failed": {"code": "guest_failed", "message": "oops"}},
+            "id": null, "revision": 2, "created_at": "", "updated_at": ""}"#;
+        let stored: super::Stored = serde_json::from_str(record).unwrap();
+        assert!(matches!(stored.intent, super::Intent::Failed(fault) if fault.message == "oops"));
+    }
+}

@@ -17,7 +17,7 @@ use std::{
 };
 
 pub use definition::Submission;
-use definition::{Definition, Intent, Stored};
+use definition::{Definition, Fault, Intent, Stored};
 use handle::Control;
 pub use handle::{Handle, Totals};
 use parking_lot::{Mutex, MutexGuard, RwLock};
@@ -313,7 +313,10 @@ impl Handle {
 
     /// Does the work between two batches. Whether or not it succeeds, a query that is to run then runs.
     fn paused(self: &Arc<Self>, control: &mut Control, work: impl FnOnce() -> Outcome<()>) -> Outcome<()> {
-        self.halt(control, Instant::now() + STOP_GRACE)?;
+        self.halt(control, Instant::now() + STOP_GRACE).inspect_err(|problem| {
+            // Its thread will end with nobody there to start another.
+            self.conclude(Intent::Failed(Fault { code: problem.code, message: problem.detail.clone() }));
+        })?;
         let outcome = work();
         if self.stored().intent == Intent::Run {
             self.launch(control)?;
