@@ -1,5 +1,6 @@
 """One call from the host: what its items emit, write and fail with."""
 
+import reprlib
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -55,7 +56,11 @@ class Call:
 
     def emit(self, rows: Iterable[Any] | None) -> None:
         for row in rows or ():
-            self.rows.append(self.output.split(row))
+            try:
+                self.rows.append(self.output.split(row))
+            except (AttributeError, KeyError, TypeError) as error:
+                wanted = self.output.columns()
+                raise Unfit(f"{reprlib.repr(row)} is not a row of ({wanted}): {error}") from None
             self.owners.append(self.item)
             if len(self.rows) >= PAGE_ROWS:
                 host.flush(Effects(self.take_output(), []))

@@ -35,7 +35,7 @@ def failure_of(error: BaseException) -> Failure:
         message = f"{type(error).__name__}: {message}"
         if report.stack:
             message += "\n" + MOUNT.sub("", "".join(report.format())).rstrip()
-    if isinstance(error, ModuleNotFoundError):
+    if isinstance(error, ImportError):
         message += "\n" + LATE_IMPORT
     return Failure(printable(message), isinstance(error, Retryable))
 
