@@ -70,10 +70,14 @@ impl Spelling {
     #[inline]
     fn read<T>(
         &self,
+        text: &str,
         pattern: &Option<Pattern>,
         by_pattern: impl FnOnce(&Pattern) -> Option<T>,
         by_cast: impl FnOnce() -> Option<T>,
     ) -> Option<T> {
+        // A cast would take a spreadsheet's serial date, such as 46082, for a year.
+        let is_serial = (5..=7).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_digit());
+        let by_cast = || (!is_serial).then(by_cast)?;
         match pattern {
             None => by_cast(),
             Some(pattern) => by_pattern(pattern).or_else(|| self.fall_back.then(by_cast)?),
@@ -81,13 +85,14 @@ impl Spelling {
     }
 
     pub(crate) fn date(&self, text: &str) -> Option<i32> {
-        self.read(&self.date, |pattern| pattern.parse_date(text), || datetime::parse_date(text))
+        self.read(text, &self.date, |pattern| pattern.parse_date(text), || datetime::parse_date(text))
     }
 
     #[inline]
     pub(crate) fn timestamp(&self, text: &str) -> Option<Micros> {
         let zone = self.zone;
         self.read(
+            text,
             &self.timestamp,
             |pattern| pattern.parse(text, zone),
             || datetime::parse_timestamp(text, zone),
@@ -96,6 +101,7 @@ impl Spelling {
 
     pub(crate) fn timestamp_ntz(&self, text: &str) -> Option<Micros> {
         self.read(
+            text,
             &self.timestamp_ntz,
             |pattern| pattern.parse_local(text),
             || datetime::parse_without_zone(text),

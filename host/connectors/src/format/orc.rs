@@ -10,7 +10,7 @@ use std::{
 
 use arrow::{
     array::{ArrayRef, AsArray, RecordBatch},
-    datatypes::{DataType, Fields, SchemaRef, TimestampMicrosecondType},
+    datatypes::{DataType, Fields, Int64Type, SchemaRef, TimestampMicrosecondType},
 };
 use bytes::Bytes;
 use orc_rust::{
@@ -108,6 +108,19 @@ impl Writer {
     }
 
     pub fn write(&mut self, rows: &RecordBatch) -> Result<()> {
+        // The library's run-length encoder negates a run's least value, which overflows for this one.
+        let unwritable = |column: &ArrayRef| {
+            column
+                .as_primitive_opt::<Int64Type>()
+                .is_some_and(|values| arrow::compute::min(values) == Some(i64::MIN))
+        };
+        if let Some(index) = rows.columns().iter().position(unwritable) {
+            return Err(Error::data(format!(
+                "the orc sink cannot write {} in column `{}`; use parquet, or replace it with nullif",
+                i64::MIN,
+                rows.schema_ref().field(index).name()
+            )));
+        }
         self.rows.send(Some(without_zones(rows)?)).or_else(|_| self.close())
     }
 

@@ -10,7 +10,7 @@ use crate::format::{InputFile, Kind, Piece, ReadFormat, Request};
 const FLAT: &str =
     "b BOOLEAN, t TINYINT, i BIGINT, x DOUBLE, s STRING, day DATE, at TIMESTAMP, local TIMESTAMP_NTZ";
 const FLAT_ROWS: [&str; 3] = [
-    r#"{"b":true,"t":-8,"i":-9223372036854775808,"x":1.2E-4,"s":"é \"q\", \\ 😀","day":"0001-01-01","at":"1969-07-20T20:17:40.250Z","local":"9999-12-31T23:59:59.999"}"#,
+    r#"{"b":true,"t":-8,"i":-9223372036854775807,"x":1.2E-4,"s":"é \"q\", \\ 😀","day":"0001-01-01","at":"1969-07-20T20:17:40.250Z","local":"9999-12-31T23:59:59.999"}"#,
     r#"{"i":2}"#,
     r#"{"b":false,"i":3,"x":"NaN","s":"plain","at":"2026-03-01T12:00:00.000Z"}"#,
 ];
@@ -36,6 +36,16 @@ fn every_format_and_codec_reads_back() {
             );
         }
     }
+}
+
+#[test]
+fn orc_refuses_the_one_bigint_that_its_library_cannot_encode() {
+    let (desk, rows) = (Desk::new(), batch("n BIGINT", &[r#"{"n":-9223372036854775808}"#]));
+    let mut writer = desk
+        .sink(&output("orc", &[]), &rows, ("query", 1), None)
+        .writer(Batch { id: 0, time: 0 }, 0)
+        .unwrap();
+    assert_mentions(writer.write(rows).unwrap_err(), &["column `n`", "parquet"]);
 }
 
 #[test]

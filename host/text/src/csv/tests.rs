@@ -104,6 +104,15 @@ fn an_ambiguous_value_is_null_and_the_message_names_the_option() {
 }
 
 #[test]
+fn a_serial_date_is_not_a_year() {
+    let (rows, message) = read("day DATE, at TIMESTAMP, year DATE", &[], &["46082,46082,2026"]);
+    assert!(
+        rows == r#"{"year":"2026-01-01"}"# && message.contains("`46082` in column `day`"),
+        "{rows} {message}"
+    );
+}
+
+#[test]
 fn repeated_names_never_fill_one_column_twice() {
     assert_eq!(read("a0 INT", &[("header", "true")], &["a,a,a0", "1,2,3"]).0, r#"{"a0":3}"#);
 }
