@@ -11,7 +11,7 @@ use crate::support::{Fault, FaultyStore, Scenario, sorted};
 fn a_new_column_reaches_the_sink_without_a_restart() {
     let mut scenario = Scenario::new(
         "sources: {events: {format: json, options: {path: in}}}\nsteps: [{sql: SELECT * FROM events WHERE id > 0}]\n\
-         trigger: {processingTime: 0 seconds}",
+         trigger: null",
     );
     scenario.add("in", json!([{"id": 1}]));
     let mut running = scenario.start().unwrap();
@@ -58,7 +58,7 @@ fn metadata_is_there_only_when_asked_for() {
 #[test]
 fn held_rows_come_out_when_the_stream_is_idle_and_at_a_stop() {
     let mut scenario = Scenario::new(
-        "sources: {events: {format: json, schema: id INT, options: {path: in}}}\ntrigger: {processingTime: 0 seconds}\n\
+        "sources: {events: {format: json, schema: id INT, options: {path: in}}}\ntrigger: null\n\
          sink: {format: json, options: {path: out, rollIdle: 30 seconds}}",
     );
     let mut running = scenario.start().unwrap();
