@@ -11,5 +11,6 @@ mod kafka;
 mod properties;
 mod real_time;
 mod sandbox;
+mod server;
 mod user_state;
 mod watermarks;
