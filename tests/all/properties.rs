@@ -44,15 +44,14 @@ steps: [{{name: t, withWatermark: {{column: ts, delay: {DELAY} seconds}}}}, {{sq
                 json!(random.random_range(1..4));
             let store = FaultyStore::new(Fault::ALL[random.random_range(0..4)], random.random_range(0..40));
             scenario.store = Arc::new(store.clone());
-            assert!(
-                scenario.run().inspect_err(|error| println!("seed {seed}: {error}")).is_ok()
-                    || store.has_struck()
-            );
+            if let Err(error) = scenario.run() {
+                assert!(store.has_struck(), "seed {seed}: {error}");
+            }
         }
         // Far ahead, so that it closes everything and is itself never output. Both sides of a join see it.
         scenario.add(
             "in",
-            json!([{"ts": now + 100_000, "k": 99, "v": 0}, {"ts": now + 100_000, "k": 98, "v": 1}]),
+            json!([{"ts": now + 100_000, "k": 99, "v": 10}, {"ts": now + 100_000, "k": 98, "v": 11}]),
         );
         scenario.store = Arc::new(LocalStore);
         scenario.run().unwrap();
@@ -75,7 +74,7 @@ fn select(database: &rusqlite::Connection, sql: &str) -> Vec<Value> {
     sorted(rows.unwrap().map(Result::unwrap).collect())
 }
 
-const AGGREGATES: &str = "count(*) AS n, sum(v) AS total, min(v) AS least, count(DISTINCT v) AS kinds";
+const AGGREGATES: &str = "count(*) AS n, sum(v) AS total, min(v) AS least, max(v) - count(v) AS rest";
 
 #[test]
 fn sliding_windows() {

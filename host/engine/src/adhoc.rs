@@ -228,7 +228,7 @@ impl Query {
         )?;
         dataflow.step(first, splits, None)?;
         dataflow.freeze(None)?;
-        if graph.follows_watermark() {
+        if graph.domains.iter().any(|domain| domain.follows_watermark) {
             let complete = graph
                 .plan
                 .sinks
@@ -236,8 +236,8 @@ impl Query {
                 .zip(&collectors)
                 .filter(|(sink, _)| sink.mode == OutputMode::Complete);
             complete.for_each(|(_, collector)| *collector.taken.lock() = Default::default());
-            let watermarks = BatchWatermarks { late: 0, current: END_OF_TIME };
-            dataflow.step(Instants { batch_id: 1, watermarks, ..first }, Vec::new(), None)?;
+            dataflow.watermarks.fill(BatchWatermarks { late: 0, current: END_OF_TIME });
+            dataflow.step(Instants { batch_id: 1, ..first }, Vec::new(), None)?;
         }
         let outputs = all_sinks(&setting.spec)
             .zip(&collectors)

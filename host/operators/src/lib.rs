@@ -105,8 +105,10 @@ pub trait Output {
 pub fn blueprint(plan: &Plan, node: &Node) -> Result<Option<Blueprint>> {
     let input = |index: usize| plan.nodes[node.inputs[index]].schema.clone();
     Ok(Some(match &node.op {
-        Op::Aggregate(aggregation) if aggregation.session => session::blueprint(aggregation, node),
-        Op::Aggregate(aggregation) => aggregate::blueprint(aggregation, node),
+        Op::Aggregate(aggregation) if aggregation.session => {
+            session::blueprint(aggregation, &with_aliases(plan, node))
+        }
+        Op::Aggregate(aggregation) => aggregate::blueprint(aggregation, &with_aliases(plan, node)),
         Op::Dedup(dedup) => dedup::blueprint(dedup, &input(0)),
         Op::StreamJoin(join) => join::blueprint(join, [input(0), input(1)], node),
         Op::Stateful(spec) => stateful::blueprint(spec, &input(0), node)?,
@@ -114,6 +116,23 @@ pub fn blueprint(plan: &Plan, node: &Node) -> Result<Option<Blueprint>> {
         Op::Limit { skip, fetch } => limit::blueprint(*skip, *fetch, node),
         _ => return Ok(None),
     }))
+}
+
+/// An aggregation with its columns named as its SELECT list names them, for whoever reads its state.
+fn with_aliases(plan: &Plan, node: &Node) -> Node {
+    let reader_of = |node: &Node| {
+        plan.nodes
+            .iter()
+            .find(|reader| reader.inputs.iter().any(|input| std::ptr::eq(&plan.nodes[*input], node)))
+    };
+    let mut readers = std::iter::successors(reader_of(node), |reader| reader_of(reader));
+    let select = readers.find(|reader| !matches!(reader.op, Op::Filter(_)));
+    let Some(Node { op: Op::Project(columns), schema: aliases, .. }) = select else { return node.clone() };
+    let fields = node.schema.fields().iter().enumerate().map(|(index, field)| {
+        let selected = columns.iter().position(|column| column.as_column() == Some(index));
+        selected.map_or(field, |position| &aliases.fields()[position]).clone()
+    });
+    Node { schema: wasmill_model::types::schema(fields), ..node.clone() }
 }
 
 impl Blueprint {

@@ -14,7 +14,8 @@ pub(crate) struct Planned {
     pub batch_id: u64,
     pub writer: String,
     pub time: Micros,
-    pub watermarks: BatchWatermarks,
+    /// By the name of each watermark or stateful node.
+    pub watermarks: IndexMap<String, BatchWatermarks>,
     /// For each source that has input.
     pub inputs: IndexMap<String, PlannedInput>,
     /// Real-time mode began here. It logs no input, so this batch cannot be repeated.
@@ -42,8 +43,10 @@ pub(crate) struct Commit {
     pub batch_id: u64,
     pub writer: String,
     pub time: Micros,
-    /// The watermark that this batch used.
+    /// The watermark that this batch used, as the progress shows it: the slowest that matters.
     pub watermark: Micros,
+    /// The one that each watermark or stateful node used.
+    pub used_watermarks: IndexMap<String, Micros>,
     /// Each watermark node's own watermark after this batch.
     pub stream_watermarks: IndexMap<String, Micros>,
     /// A removed source keeps its place, so that bringing it back repeats nothing.

@@ -64,7 +64,7 @@ impl<'a> Task<'a> {
 
     fn moment(&self, node: NodeId) -> Moment {
         let instants = self.scene.instants;
-        instants.moment(self.scene.graph.watermark_at(node, instants.watermarks.current))
+        instants.moment(self.scene.graph.watermark_at(node, self.scene.watermarks[node].current))
     }
 
     /// Evaluates something over `rows`. If functions failed, it also says which rows are left.

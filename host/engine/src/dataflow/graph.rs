@@ -27,8 +27,42 @@ pub(crate) struct Graph {
     pub zone: Zone,
     pub readers: Vec<Vec<Reader>>,
     pub blueprints: Vec<Option<Blueprint>>,
-    /// How far each node's watermark lies behind the query's. `None` if none reaches it.
+    /// How far each node's watermark lies behind its domain's. `None` if none reaches it.
     lags: Vec<Option<Micros>>,
+    pub domains: Vec<Domain>,
+}
+
+/// Nodes that share a watermark: those linked by rows that have passed a watermark node.
+///
+/// Branches that never meet have one each, as they would as separate queries in Spark. So a sink
+/// that selects rare rows does not hold up the windows of another.
+pub(crate) struct Domain {
+    pub nodes: Vec<NodeId>,
+    /// The names of its nodes in the checkpoint. Its watermark is stored under each, so it survives while one is left.
+    pub names: Vec<String>,
+    /// A move of the watermark calls for a batch even without input.
+    pub follows_watermark: bool,
+}
+
+fn domains(plan: &Plan, blueprints: &[Option<Blueprint>], lags: &[Option<Micros>]) -> Vec<Domain> {
+    let mut groups: Vec<Vec<NodeId>> = Vec::new();
+    for (id, node) in plan.nodes.iter().enumerate() {
+        let upstream = groups.extract_if(.., |group| node.inputs.iter().any(|input| group.contains(input)));
+        let mut group: Vec<NodeId> = upstream.flatten().collect();
+        if !group.is_empty() || (node.streaming && matches!(node.op, Op::Watermark { .. })) {
+            group.push(id);
+            groups.push(group);
+        }
+    }
+    let follows = |node: &NodeId| {
+        lags[*node].is_some() && blueprints[*node].iter().any(|blueprint| blueprint.follows_watermark)
+    };
+    let domain = |nodes: Vec<NodeId>| Domain {
+        names: nodes.iter().filter_map(|node| plan.nodes[*node].id.clone()).collect(),
+        follows_watermark: nodes.iter().any(follows),
+        nodes,
+    };
+    groups.into_iter().map(domain).collect()
 }
 
 impl Graph {
@@ -55,12 +89,22 @@ impl Graph {
             });
         }
         plan.sinks.iter().enumerate().for_each(|(index, sink)| readers[sink.input].push(Reader::Sink(index)));
-        let blueprints =
+        let blueprints: Vec<_> =
             plan.nodes.iter().map(|node| wasmill_operators::blueprint(&plan, node)).collect::<Result<_>>()?;
-        Ok(Self { plan, tables: tables.into_iter().collect(), modules, zone, readers, blueprints, lags })
+        let domains = domains(&plan, &blueprints, &lags);
+        Ok(Self {
+            plan,
+            domains,
+            tables: tables.into_iter().collect(),
+            modules,
+            zone,
+            readers,
+            blueprints,
+            lags,
+        })
     }
 
-    /// What a node sees when the query's watermark is `watermark`.
+    /// What a node sees when its domain's watermark is `watermark`.
     pub fn watermark_at(&self, node: NodeId, watermark: Micros) -> Option<Micros> {
         self.lags[node].map(|lag| watermark.saturating_sub(lag))
     }
@@ -69,11 +113,6 @@ impl Graph {
     pub fn stateful(&self) -> impl Iterator<Item = (NodeId, &str, &Blueprint)> {
         let nodes = self.plan.nodes.iter().zip(&self.blueprints).enumerate();
         nodes.filter_map(|(id, (node, blueprint))| Some((id, node.id.as_deref()?, blueprint.as_ref()?)))
-    }
-
-    /// Whether a move of the watermark calls for a batch even without input.
-    pub fn follows_watermark(&self) -> bool {
-        self.stateful().any(|(node, _, blueprint)| blueprint.follows_watermark && self.lags[node].is_some())
     }
 
     pub fn layouts(&self) -> Vec<(&str, &[Layout])> {

@@ -20,8 +20,8 @@ use std::sync::{
 };
 
 use arrow::{array::RecordBatch, compute::concat_batches};
-pub(crate) use graph::Graph;
 use graph::Reader;
+pub(crate) use graph::{Domain, Graph};
 use host::Opener;
 pub(crate) use host::{FunctionSink, Host, Log, SharedSink, Target};
 pub(crate) use staged::{Frozen, Staged};
@@ -49,7 +49,6 @@ const PARALLEL_STATE_ROWS: u64 = 50_000;
 pub(crate) struct Instants {
     pub batch_id: u64,
     pub time: Micros,
-    pub watermarks: BatchWatermarks,
 }
 
 impl Instants {
@@ -85,6 +84,8 @@ pub(crate) struct Dataflow {
     lookups: Vec<Option<Lookup>>,
     held: AtomicU64,
     instants: Instants,
+    /// For each node, those of its domain in this step.
+    pub watermarks: Vec<BatchWatermarks>,
     statics_ready: bool,
     /// The keyed nodes that have had their static input, which is initial state.
     seeded: Vec<bool>,
@@ -112,6 +113,7 @@ impl Dataflow {
             lookups: (0..nodes).map(|_| None).collect(),
             held: AtomicU64::new(0),
             instants: Instants::default(),
+            watermarks: vec![BatchWatermarks::default(); nodes],
             statics_ready: false,
             seeded: vec![false; nodes],
             state_rows: vec![u64::MAX; nodes],
@@ -276,8 +278,20 @@ impl Dataflow {
     }
 
     fn scene(&mut self) -> (Scene<'_>, &mut [Worker]) {
-        let Self { graph, host, targets, lookups, held, instants, workers, .. } = self;
-        (Scene { graph, host, targets, lookups, instants: *instants, held, failed: false.into() }, workers)
+        let Self { graph, host, targets, lookups, held, instants, watermarks, workers, .. } = self;
+        (
+            Scene {
+                graph,
+                host,
+                targets,
+                lookups,
+                instants: *instants,
+                watermarks,
+                held,
+                failed: false.into(),
+            },
+            workers,
+        )
     }
 
     /// Takes parcels to where they are going.

@@ -28,6 +28,7 @@ pub(super) struct Scene<'a> {
     pub targets: &'a [Target],
     pub lookups: &'a [Option<Lookup>],
     pub instants: Instants,
+    pub watermarks: &'a [crate::checkpoint::BatchWatermarks],
     /// Bytes of rows that wait for a later node.
     pub held: &'a AtomicU64,
     pub failed: AtomicBool,
@@ -194,7 +195,7 @@ impl<'a> Task<'a> {
     }
 
     fn route(&mut self, node: NodeId, input: usize, routing: &Routing, mut rows: RecordBatch) -> Result<()> {
-        let watermark = self.scene.graph.watermark_at(node, self.scene.instants.watermarks.late);
+        let watermark = self.scene.graph.watermark_at(node, self.scene.watermarks[node].late);
         if let Some((column, watermark)) = routing.late.zip(watermark) {
             let late = compare(&rows, column, watermark, cmp::lt_eq)?;
             self.local.tally.nodes[node].late_rows += late.true_count() as u64;

@@ -74,8 +74,8 @@ impl Worker {
             Home::Scratch(state) => (state, true),
         };
         let (batch_id, batch_time) = (scene.instants.batch_id, scene.instants.time);
-        let watermark = scene.graph.watermark_at(node, scene.instants.watermarks.current);
-        let late_watermark = scene.graph.watermark_at(node, scene.instants.watermarks.late);
+        let watermark = scene.graph.watermark_at(node, scene.watermarks[node].current);
+        let late_watermark = scene.graph.watermark_at(node, scene.watermarks[node].late);
         Task::run(scene, &mut self.local, node, |at| {
             // Backwards, so that initial state comes before the stream.
             for (input, parts) in inputs.iter().enumerate().rev() {

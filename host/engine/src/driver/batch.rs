@@ -89,8 +89,11 @@ impl Driver {
     pub(super) fn plan(&mut self, now: Micros, inputs: Inputs) -> Planned {
         self.watermarks.note_activity(now, |source| inputs.contains_key(source));
         self.watermarks.note_lanes(now, |source| self.sources[source].lanes());
-        let late = self.watermark;
-        let watermarks = BatchWatermarks { late, current: self.watermarks.propose(now, late).by_clock };
+        let mut watermarks = IndexMap::new();
+        for (domain, &late) in self.dataflow.graph.domains.iter().zip(&self.used) {
+            let pair = BatchWatermarks { late, current: self.watermarks.propose(domain, now, late).by_clock };
+            watermarks.extend(domain.names.iter().map(|name| (name.clone(), pair)));
+        }
         Planned {
             batch_id: self.next_batch,
             writer: self.lease.attempt.clone(),
@@ -103,11 +106,14 @@ impl Driver {
 
     /// Whether the watermark has moved enough for a step without input.
     pub(super) fn watermark_is_due(&mut self, now: Micros) -> bool {
-        let proposal = self.watermarks.propose(now, self.watermark);
-        let has_ticked = proposal.by_clock - self.watermark >= CLOCK_TICK.as_micros() as Micros;
-        self.dataflow.graph.follows_watermark()
-            && (proposal.by_data > self.watermark
-                || (has_ticked && self.dataflow.earliest_expiry() <= proposal.by_clock))
+        let graph = self.dataflow.graph.clone();
+        let mut following =
+            graph.domains.iter().zip(&self.used).filter(|(domain, _)| domain.follows_watermark);
+        following.any(|(domain, &used)| {
+            let proposal = self.watermarks.propose(domain, now, used);
+            let has_ticked = proposal.by_clock - used >= CLOCK_TICK.as_micros() as Micros;
+            proposal.by_data > used || (has_ticked && self.dataflow.earliest_expiry() <= proposal.by_clock)
+        })
     }
 
     /// Runs the plan over the input, and moves the sources and the watermark past it.
@@ -139,14 +145,22 @@ impl Driver {
             batch: planned.batch_id,
             attempt: &self.lease.attempt,
         };
-        let instants =
-            Instants { batch_id: planned.batch_id, time: planned.time, watermarks: planned.watermarks };
+        let instants = Instants { batch_id: planned.batch_id, time: planned.time };
+        for (domain, used) in graph.domains.iter().zip(&mut self.used) {
+            let logged = domain
+                .names
+                .iter()
+                .filter_map(|name| planned.watermarks.get(name))
+                .max_by_key(|pair| pair.current);
+            let pair = logged.copied().unwrap_or(BatchWatermarks { late: *used, current: *used });
+            domain.nodes.iter().for_each(|node| self.dataflow.watermarks[*node] = pair);
+            *used = pair.current;
+        }
         self.dataflow.step(instants, splits, Some(to).filter(|_| may_overflow))?;
         self.watermarks.observe(|node| self.dataflow.latest_event_time(node));
         let now = self.now();
         self.watermarks.observe_lanes(now, self.dataflow.take_lane_times());
         self.watermarks.note_activity(now, |source| planned.inputs.contains_key(source));
-        self.watermark = planned.watermarks.current;
         batch.time = planned.time;
 
         for (name, source) in &mut self.sources {
@@ -202,12 +216,17 @@ impl Driver {
                 OperatorIdentity { kind: blueprint.name.into(), fingerprint: blueprint.fingerprint.clone() },
             )
         });
+        let domains = || self.dataflow.graph.domains.iter().zip(self.used.iter().copied());
+        let slowest = domains().min_by_key(|(domain, used)| (!domain.follows_watermark, *used));
         self.next_batch += 1;
         Commit {
             batch_id: self.next_batch - 1,
             writer: self.lease.attempt.clone(),
             time: batch.time,
-            watermark: self.watermark,
+            watermark: slowest.map_or(0, |(_, used)| used),
+            used_watermarks: domains()
+                .flat_map(|(domain, used)| domain.names.iter().map(move |name| (name.clone(), used)))
+                .collect(),
             stream_watermarks: self.watermarks.stored(),
             sources: self.positions.clone(),
             sinks: IndexMap::new(),

@@ -28,8 +28,10 @@ impl Driver {
                 signal.wait(Duration::from_micros((not_before - now) as u64));
                 continue;
             }
-            if let Trigger::ProcessingTime(interval) = trigger {
-                let interval = (interval.as_micros() as Micros).max(1);
+            if let Trigger::ProcessingTime(interval) = trigger
+                && !interval.is_zero()
+            {
+                let interval = interval.as_micros() as Micros;
                 not_before = (now / interval + 1) * interval;
             }
             let inputs = self.new_input()?;

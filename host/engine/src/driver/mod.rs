@@ -59,8 +59,8 @@ struct Driver {
     positions: IndexMap<String, SourceState>,
     dataflow: Dataflow,
     watermarks: Watermarks,
-    /// The one that the last step used.
-    watermark: Micros,
+    /// For each domain, the watermark that the last step used.
+    used: Vec<Micros>,
     /// The last commit, with the running query's state tables.
     last: Commit,
     next_batch: u64,
@@ -134,6 +134,9 @@ pub(crate) fn run(query: Query, signal: &Arc<Signal>, observer: &Arc<dyn Observe
         .flat_map(|(_, name, blueprint)| blueprint.tables.iter().map(move |layout| (name, layout)));
     let manifest = stored.state.with_tables(layouts);
     let watermarks = Watermarks::new(&graph, &stored.stream_watermarks, runtime.clock.now());
+    let stored_watermark =
+        |names: &[String]| names.iter().filter_map(|name| stored.used_watermarks.get(name)).max().copied();
+    let used = graph.domains.iter().map(|domain| stored_watermark(&domain.names).unwrap_or(0)).collect();
     let dead_letters = setting.spec.dead_letters.is_some().then(|| targets.len() - 1);
     let host = Host { runtime, query_id: lease.query_id.clone(), signal: signal.clone(), log, dead_letters };
     let mut dataflow = Dataflow::new(graph, host, targets, parallelism, &manifest)?;
@@ -150,7 +153,7 @@ pub(crate) fn run(query: Query, signal: &Arc<Signal>, observer: &Arc<dyn Observe
         positions: stored.sources.clone(),
         dataflow,
         watermarks,
-        watermark: stored.watermark,
+        used,
         last: Commit { state: manifest, ..stored },
         next_batch,
         flush_at: committer.flush_at(),

@@ -12,7 +12,7 @@ use wasmill_model::{
 };
 use wasmill_sql::{NodeId, Op};
 
-use crate::dataflow::{Graph, LaneTime};
+use crate::dataflow::{Domain, Graph, LaneTime};
 
 const SECOND: Micros = 1_000_000;
 
@@ -155,12 +155,13 @@ impl Watermarks {
     }
 
     /// The next batch's watermark. It never moves back from `last`: windows behind that have been emitted.
-    pub fn propose(&self, now: Micros, last: Micros) -> Proposal {
+    pub fn propose(&self, domain: &Domain, now: Micros, last: Micros) -> Proposal {
+        let streams = || self.0.iter().filter(|stream| domain.nodes.contains(&stream.node));
         let slowest =
-            self.0.iter().filter(|stream| stream.holds_back(now)).map(|stream| stream.slowest(now)).min();
-        let by_data = slowest.or(self.0.iter().map(|stream| stream.watermark).max()).unwrap_or(0).max(last);
-        let all_idle = self.0.iter().all(|stream| stream.is_idle(now));
-        let following = self.0.iter().filter(|stream| all_idle && stream.spec.advance_when_idle);
+            streams().filter(|stream| stream.holds_back(now)).map(|stream| stream.slowest(now)).min();
+        let by_data = slowest.or(streams().map(|stream| stream.watermark).max()).unwrap_or(0).max(last);
+        let all_idle = streams().all(|stream| stream.is_idle(now));
+        let following = streams().filter(|stream| all_idle && stream.spec.advance_when_idle);
         Proposal {
             by_data,
             by_clock: following.map(|stream| stream.behind(now)).min().unwrap_or(0).max(by_data),
