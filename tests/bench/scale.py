@@ -128,7 +128,9 @@ def files(binary: str, folder: Path) -> None:
     started = run.until(lambda report: report["numInputRows"] == 1)
     add("second.txt")
     picked_up = run.until(lambda report: report["numInputRows"] == 1) - started
-    print(f"1,000,000 files seen: {run.stop():.0f} MiB at the peak, restart {started:.1f} s", end="")
+    print(
+        f"1,000,000 files seen: {run.stop():.0f} MiB at the peak, restart {started:.1f} s", end=""
+    )
     print(f", a new file read in {picked_up:.3f} s")
 
 
