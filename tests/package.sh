@@ -14,7 +14,7 @@ trap 'rm -rf "$stage"' EXIT
 mkdir -p dist "$stage/$name"
 cp "$binary" "$stage/$name/wasmill"
 # The Rust examples find their SDK in guest-sdk.
-git ls-files -z README.md docs examples guest-sdk wit | tar --null -T - -cf - | tar -C "$stage/$name" -xf -
+git ls-files -z LICENSE README.md docs examples guest-sdk wit | tar --null -T - -cf - | tar -C "$stage/$name" -xf -
 tar -C "$stage" --owner=0 --group=0 -czf "dist/$name.tar.gz" "$name"
 (cd dist && sha256sum "$name.tar.gz" >"$name.tar.gz.sha256")
 echo "dist/$name.tar.gz"
