@@ -32,15 +32,14 @@ steps:
 - {name: sessions, sql: \"SELECT session_window.end, count(*) AS n FROM t GROUP BY session_window(ts, '300 milliseconds')\"}
 - {name: pairs, sql: 'SELECT l.v AS l, r.v AS r FROM t l LEFT JOIN t r ON l.k = r.k AND r.ts > l.ts AND r.ts < l.ts + INTERVAL 0.5 SECONDS'}
 - {name: firsts, from: t, dropDuplicates: [k]}
-- {name: early, sql: 'SELECT * FROM t WHERE v < 14'}
+- {name: bursts, sql: 'SELECT ts, CAST(v DIV 20 AS STRING) AS k FROM t'}
 - {name: timers, transformWithState: {function: ref.idle_sessions, key: [k], timeMode: eventTime, params: {gap_ms: 500}}}
-- {name: more, sql: 'SELECT * FROM timers'}
 sinks:
   a: {from: windows, format: json, options: {path: out/a}}
   b: {from: sessions, format: json, options: {path: out/b}}
   c: {from: pairs, format: json, options: {path: out/c}}
   d: {from: firsts, format: json, options: {path: out/d}}
-  e: {from: more, format: json, options: {path: out/e}}";
+  e: {from: timers, format: json, options: {path: out/e}}";
 
 /// Runs until `seconds` of input are committed, moving the clock there from `from`.
 fn run_until(scenario: &mut Scenario, trigger: Value, from: i64, seconds: i64) {

@@ -97,3 +97,23 @@ fn with_every_source_idle_the_watermark_follows_the_clock() {
     assert_eq!(run.last().event_time["watermark"], "2026-03-01T12:01:00.000Z");
     running.stop().unwrap();
 }
+
+#[test]
+fn a_sink_of_rare_rows_does_not_hold_up_the_windows_of_another() {
+    let mut query = Scenario::new(
+        "
+sources: {a: {format: json, schema: 'ts TIMESTAMP, rare BOOLEAN', options: {path: a}}}
+steps:
+- {name: t, withWatermark: {column: ts, delay: 5 seconds}}
+- {name: everything, sql: \"SELECT count(*) AS n FROM t GROUP BY window(ts, '1 minute')\"}
+- {name: few, sql: \"SELECT count(*) AS n FROM t WHERE rare GROUP BY window(ts, '1 minute')\"}
+sinks:
+  x: {from: everything, format: json, options: {path: out}}
+  y: {from: few, format: noop}",
+    );
+    query.add("a", at(&[3, 70]));
+    query.expect_new_rows(json!([{"n": 1}]));
+    // Its own watermark has survived the restart, so the closed window stays closed.
+    query.add("a", at(&[4]));
+    query.expect_new_rows(json!([]));
+}

@@ -21,7 +21,7 @@ for name in "$@"; do
     spark) python tests/bench/compare.py "$data" --bin "$WASMILL" --module dist/reference-rust.wasm ;;
     overheads) "$release/overheads" dist/reference-rust.wasm ;;
     scale) python tests/bench/scale.py "$WASMILL" ;;
-    server) python tests/bench/server.py "$WASMILL" ;;
+    server) python tests/bench/server.py --bin "$WASMILL" ;;
     languages) tests/guests/build.sh python js go c && python tests/bench/languages.py "$WASMILL" ;;
     latency) python tests/bench/latency.py "$release" ;;
     *) echo "unknown benchmark '$name'; choose from spark, overheads, scale, server, languages, latency" >&2; exit 2 ;;
