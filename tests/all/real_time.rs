@@ -76,8 +76,7 @@ fn every_failed_write_leaves_state_and_files_exactly_once() {
     for (fault, write) in Fault::ALL.into_iter().flat_map(|fault| (4..20).map(move |write| (fault, write))) {
         let mut scenario =
             ticks("steps: [{dropDuplicates: [value]}, {name: v, dropDuplicates: [timestamp]}]");
-        let store = FaultyStore::new(fault, write);
-        scenario.store = Arc::new(store.clone());
+        scenario.store = Arc::new(FaultyStore::new(fault, write));
         let running = scenario.start().unwrap();
         let mut seconds = 0;
         eventually("the fault", || {
@@ -86,7 +85,7 @@ fn every_failed_write_leaves_state_and_files_exactly_once() {
                 scenario.advance_clock(1);
             }
             running.wake();
-            store.has_struck().then_some(())
+            running.has_ended().then_some(())
         });
         assert_eq!(running.join().unwrap_err().kind, ErrorKind::Unavailable);
         scenario.store = Arc::new(LocalStore);

@@ -236,12 +236,16 @@ impl Running {
     #[track_caller]
     pub fn wait_until(&mut self, what: &str, mut holds: impl FnMut(&Run) -> bool) -> Run {
         eventually(what, || {
-            let ended = self.thread.as_ref().unwrap().is_finished();
+            let ended = self.has_ended();
             let run = Some(self.recorder.0.lock().clone()).filter(&mut holds);
             assert!(run.is_some() || !ended, "waiting for {what}: {:?}", self.thread.take().unwrap().join());
             self.signal.wake();
             run
         })
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.thread.as_ref().unwrap().is_finished()
     }
 
     pub fn wake(&self) {
