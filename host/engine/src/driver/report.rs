@@ -26,7 +26,10 @@ impl Driver {
         self.idle_at = None;
         let (graph, secrets) = (self.dataflow.graph.clone(), self.setting.secrets.clone());
         let took = batch.began.elapsed();
-        let gap = self.previous.replace(batch.began).map(|previous| batch.began - previous);
+        let since_previous = self.previous.replace(batch.began).map(|previous| batch.began - previous);
+        // A real-time batch's rows arrived while it ran, and a micro-batch's before it began.
+        let latency_ms = batch.latencies.summary();
+        let gap = if latency_ms.is_some() { Some(took) } else { since_previous };
         let rate = |rows: u64, time: Option<Duration>| {
             time.filter(|time| !time.is_zero()).map_or(0.0, |time| rows as f64 / time.as_secs_f64())
         };
@@ -102,7 +105,7 @@ impl Driver {
                 .collect(),
             num_dead_letters,
             num_future_rows: tally.future_rows,
-            latency_ms: batch.latencies.summary(),
+            latency_ms,
         };
         self.observer.progress(&progress);
         Ok(())
