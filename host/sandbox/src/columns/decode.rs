@@ -36,6 +36,16 @@ pub fn decode(table: Table, schema: &SchemaRef) -> Result<RecordBatch> {
     Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?)
 }
 
+/// `bytes` must reach the last offset, and `nulls` must have one bit for each string.
+#[expect(unsafe_code, reason = "checking each string's boundary is a tenth of a trivial call")]
+fn strings(offsets: OffsetBuffer<i32>, bytes: Buffer, nulls: Option<NullBuffer>) -> Result<StringArray> {
+    if bytes.is_ascii() {
+        // SAFETY: the lengths agree, and ASCII is valid UTF-8 wherever it is cut.
+        return Ok(unsafe { StringArray::new_unchecked(offsets, bytes, nulls) });
+    }
+    StringArray::try_new(offsets, bytes, nulls).map_err(|_| Error::guest("a string is not valid UTF-8"))
+}
+
 struct Reader(vec::IntoIter<Vec<u8>>);
 
 impl Reader {
@@ -54,8 +64,7 @@ impl Reader {
             }
             DataType::Utf8 => {
                 let (offsets, end) = self.offsets(length)?;
-                let strings = StringArray::try_new(offsets, self.bytes(end)?, nulls);
-                Arc::new(strings.map_err(|_| Error::guest("a string is not valid UTF-8"))?)
+                Arc::new(strings(offsets, self.bytes(end)?, nulls)?)
             }
             DataType::Binary => {
                 let (offsets, end) = self.offsets(length)?;
@@ -123,7 +132,9 @@ impl Reader {
             return self.bytes(0).map(|_| (OffsetBuffer::new_empty(), 0));
         }
         let offsets = self.numbers::<i32>(length + 1)?;
-        if offsets[0] != 0 || !offsets.is_sorted() {
+        // Without an early exit, the comparisons are vectorised.
+        let rising = offsets.iter().zip(&offsets[1..]).fold(true, |rising, (a, b)| rising & (a <= b));
+        if offsets[0] != 0 || !rising {
             return Err(Error::guest("its offsets do not rise from 0"));
         }
         let end = offsets[length] as usize;
