@@ -42,4 +42,5 @@ package: dist
 	tests/package.sh
 
 bench: dist
+	cargo build --locked --release --workspace --examples
 	tests/bench/run.sh $(TARGET)/release $(BENCH)

@@ -125,7 +125,7 @@ class Trial:
         topics = [f"{folder.name}-in", f"{folder.name}-out"]
         common = {"bootstrap.servers": servers}
         settings = common | PRODUCER | CONSUMER | {"fetch.wait.max.ms": FETCH_WAIT_MS}
-        self.clients = [str(arguments.release / "latency"), json.dumps(settings), *topics]
+        self.clients = [str(arguments.release / "examples/latency"), json.dumps(settings), *topics]
         reading = common | CONSUMER | {"fetch.max.wait.ms": FETCH_WAIT_MS}
         self.source = {f"kafka.{name}": value for name, value in reading.items()}
         self.source |= {"subscribe": topics[0], "startingOffsets": "earliest"}
@@ -195,7 +195,7 @@ def show(rate: int, workload: str, engine: str, figures: Figures) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("release", type=Path, help="the folder with `wasmill` and `latency`")
+    parser.add_argument("release", type=Path, help="the folder with `wasmill` and `examples`")
     parser.add_argument("--module", type=Path, default=HERE / "../../dist/reference-rust.wasm")
     parser.add_argument("--rates", type=int, nargs="+", default=[1_000, 20_000])
     parser.add_argument("--seconds", type=int, default=10, help="how long each is measured")

@@ -19,7 +19,7 @@ for name in "$@"; do
   echo "== $name"
   case $name in
     spark) python tests/bench/compare.py "$data" --bin "$WASMILL" --module dist/reference-rust.wasm ;;
-    overheads) "$release/overheads" dist/reference-rust.wasm ;;
+    overheads) "$release/examples/overheads" dist/reference-rust.wasm ;;
     scale) python tests/bench/scale.py "$WASMILL" ;;
     server) python tests/bench/server.py --bin "$WASMILL" ;;
     languages) tests/guests/build.sh python js go c && python tests/bench/languages.py "$WASMILL" ;;
