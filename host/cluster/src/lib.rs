@@ -1,0 +1,1 @@
+//! Running a query's batches on workers.
