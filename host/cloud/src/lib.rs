@@ -1,1 +1,5 @@
 //! Object stores: S3, Azure, GCS and HDFS.
+
+mod runtime;
+
+pub use runtime::{block_on, runtime};

@@ -34,6 +34,18 @@ pub trait Sink: Send + Sync {
         false
     }
 
+    /// What a worker's copy of this started sink needs in order to open writers for the next batch.
+    /// With `None` the workers send their rows to the driver, which writes them.
+    fn handover(&self) -> Option<Value> {
+        None
+    }
+
+    /// Takes the place of `start` on a worker, where only `writer` is called. It is called again
+    /// whenever the handover changes, and must change nothing outside the process.
+    fn take_over(&mut self, _context: &RunContext, _handover: &Value) -> Result<()> {
+        Ok(())
+    }
+
     /// Opened when a partition first has rows in the batch.
     fn writer(&self, batch: Batch, partition: usize) -> Result<Box<dyn SinkWriter>>;
 

@@ -31,6 +31,8 @@ pub struct Scan {
     pub columns: Vec<usize>,
     /// Conditions on those columns, which the engine applies itself. An input may use them to skip files.
     pub filters: Vec<Expr>,
+    /// For a table, an answer of [`Table::newest_version`]. `None` means the rows as they are now.
+    pub version: Option<i64>,
 }
 
 /// A part of a stream that has an order of its own, such as a Kafka partition.
@@ -62,6 +64,12 @@ pub trait Source: Send {
 
     /// Pieces that can be read in parallel. Their order is the order of the rows.
     fn splits(&mut self, range: &Range, scan: &Scan) -> Result<Vec<Box<dyn Split>>>;
+
+    /// Whether a copy that a worker built, and never started, gives the same `splits` for any range.
+    /// If not, the driver reads the rows and sends them to the workers.
+    fn is_portable(&self) -> bool {
+        false
+    }
 
     /// Moves past the range, if this source had one in the batch, and returns the state to commit.
     fn seal(&mut self, batch_id: u64, range: Option<&Range>) -> Result<Durable>;
@@ -95,6 +103,12 @@ pub trait Table: Send + Sync {
 
     fn hidden_columns(&self) -> usize {
         0
+    }
+
+    /// For a table that keeps versions. It is asked before each batch, or with `refreshInterval` that
+    /// often, and the table is read again when the answer changes. Its schema stays as it was built.
+    fn newest_version(&self) -> Result<Option<i64>> {
+        Ok(None)
     }
 
     fn splits(&self, scan: &Scan) -> Result<Vec<Box<dyn Split>>>;

@@ -13,6 +13,7 @@ mod dataflow;
 mod describe;
 mod driver;
 mod environment;
+mod formats;
 mod inspect;
 mod memory;
 mod query;

@@ -7,7 +7,6 @@ use std::{
 
 use indexmap::IndexMap;
 use wasmill_connectors::{BuildContext, Durable, Sink, Source, Table};
-use wasmill_kafka::is_kafka;
 use wasmill_model::{
     DeadLetter, Error, ErrorKind, OutputMode, QuerySpec, Result,
     function::{FunctionKind, Signature},
@@ -24,7 +23,7 @@ use crate::{
     checkpoint::{Checkpoint, Head},
     dataflow::{FunctionSink, Graph, Target},
     driver::{self, Ending},
-    inspect,
+    formats, inspect,
     secrets::Secrets,
 };
 
@@ -239,15 +238,13 @@ impl Setting {
 
     fn source(&self, spec: &InputSpec, context: &BuildContext) -> Result<Box<dyn Source>> {
         let own = self.environment.connectors.as_ref().map(|host| host.source(spec, context)).transpose()?;
-        let build = if is_kafka(&spec.format) { wasmill_kafka::source } else { wasmill_connectors::source };
-        own.flatten().map_or_else(|| build(spec, context), Ok)
+        own.flatten().map_or_else(|| formats::source(spec, context), Ok)
     }
 
     fn table(&self, spec: &InputSpec, context: &BuildContext) -> Result<Arc<dyn Table>> {
         match spec.format.eq_ignore_ascii_case("state") {
             true => inspect::table(spec, &self.environment),
-            false if is_kafka(&spec.format) => wasmill_kafka::table(spec, context),
-            false => wasmill_connectors::table(spec, context),
+            false => formats::table(spec, context),
         }
     }
 
@@ -287,8 +284,7 @@ impl Setting {
                 &spec.options,
             )?
         } else {
-            let build = if is_kafka(&spec.format) { wasmill_kafka::sink } else { wasmill_connectors::sink };
-            build(spec, schema, &self.context(name, None)?)?
+            formats::sink(spec, schema, &self.context(name, None)?)?
         };
         Ok(Target::sink(sink))
     }

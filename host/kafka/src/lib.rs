@@ -10,10 +10,6 @@ pub use sink::sink;
 pub use source::{source, table};
 use wasmill_model::types;
 
-pub fn is_kafka(format: &str) -> bool {
-    format.eq_ignore_ascii_case("kafka")
-}
-
 fn header_fields() -> Fields {
     [types::field("key", DataType::Utf8), types::field("value", DataType::Binary)].into()
 }

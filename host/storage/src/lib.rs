@@ -20,6 +20,11 @@ pub use grants::{Grants, Storage};
 pub use local::LocalStore;
 use wasmill_model::{Result, time::Micros};
 
+/// Whether a path is a URL such as `s3://bucket/folder`. Local paths are absolute once located.
+pub fn is_remote(path: &Path) -> bool {
+    !path.is_absolute() && path.to_str().is_some_and(|text| text.contains("://"))
+}
+
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub path: PathBuf,

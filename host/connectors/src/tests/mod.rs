@@ -78,7 +78,7 @@ fn read_all(splits: Vec<Box<dyn Split>>) -> Result<Output> {
 }
 
 fn first_columns(count: usize) -> Scan {
-    Scan { columns: (0..count).collect(), filters: Vec::new() }
+    Scan { columns: (0..count).collect(), ..Scan::default() }
 }
 
 /// The path is `in` unless the options give one. An empty schema is none.
