@@ -15,7 +15,7 @@ use wasmill_sandbox::{Module, Sandbox};
 use wasmill_state::Budget;
 use wasmill_storage::Storage;
 
-use crate::MemoryTables;
+use crate::{MemoryTables, cluster::Cluster};
 
 /// Shared by all the queries of a process.
 #[derive(Clone)]
@@ -27,6 +27,8 @@ pub struct Runtime {
     /// The most that one query may hold in rows that cannot spill: static tables, a sort, a
     /// stateful function's input in one batch.
     pub query_memory: u64,
+    /// With one, batches run on its workers.
+    pub cluster: Option<Arc<dyn Cluster>>,
 }
 
 impl Runtime {
@@ -39,6 +41,7 @@ impl Runtime {
             clock: Arc::new(SystemClock),
             state_budget: Budget::new(Self::DEFAULT_STATE_MEMORY, std::env::temp_dir()),
             query_memory: Self::DEFAULT_QUERY_MEMORY,
+            cluster: None,
         }
     }
 }

@@ -8,6 +8,7 @@
 
 mod adhoc;
 pub mod checkpoint;
+pub mod cluster;
 mod compatibility;
 mod dataflow;
 mod describe;

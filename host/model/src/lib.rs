@@ -1,5 +1,6 @@
 //! The vocabulary that every other crate shares: the query file, schemas, progress and errors.
 
+pub mod cluster;
 pub mod dead_letter;
 pub mod document;
 pub mod duration;
