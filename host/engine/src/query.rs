@@ -53,10 +53,11 @@ pub(crate) fn all_sinks(spec: &QuerySpec) -> impl Iterator<Item = (&str, &SinkSp
     spec.sinks.iter().map(|(name, sink)| (name.as_str(), sink)).chain(letters)
 }
 
-/// Blames a field of the query file. A file that it names and that cannot be read is its fault too.
+/// Blames a field of the query file. A file that is missing or forbidden is its fault too, but an
+/// outage is not.
 fn blame(field: String) -> impl FnOnce(Error) -> Error {
     move |error| {
-        let kind = if matches!(error.kind, ErrorKind::Corrupt | ErrorKind::Bug) {
+        let kind = if error.is_outage() || matches!(error.kind, ErrorKind::Corrupt | ErrorKind::Bug) {
             error.kind
         } else {
             ErrorKind::Invalid

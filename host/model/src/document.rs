@@ -138,6 +138,7 @@ impl QuerySpec {
         for input in spec.sources.values_mut().chain(spec.tables.values_mut()) {
             input.options.values_mut().try_for_each(&mut fill)?;
         }
+        spec.storage.values_mut().flat_map(crate::Options::values_mut).try_for_each(&mut fill)?;
         for sink in spec.sinks.values_mut().chain(&mut spec.dead_letters) {
             sink.options.values_mut().try_for_each(&mut fill)?;
             params.push(&mut sink.params);

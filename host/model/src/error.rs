@@ -25,9 +25,19 @@ pub enum ErrorKind {
     Bug,
 }
 
+/// Why a store that did answer could not do what was asked. Waiting is unlikely to change it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// The file, or its bucket, is not there.
+    Missing,
+    /// The credentials, the permissions or the name are wrong.
+    Refused,
+}
+
 #[derive(Clone, Debug)]
 pub struct Error {
     pub kind: ErrorKind,
+    pub cause: Option<Cause>,
     pub message: String,
     /// The field of the query file at fault, such as `steps[1].sql`.
     pub field: Option<String>,
@@ -45,7 +55,7 @@ macro_rules! constructors {
 
 impl Error {
     pub fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string(), field: None, position: None }
+        Self { kind, cause: None, message: message.to_string(), field: None, position: None }
     }
 
     constructors!(invalid => Invalid, data => Data, guest => Guest, unavailable => Unavailable,
@@ -70,6 +80,20 @@ impl Error {
     pub fn at(mut self, line: u64, column: u64) -> Self {
         self.position.get_or_insert((line, column));
         self
+    }
+
+    pub fn because(mut self, cause: Cause) -> Self {
+        self.cause = Some(cause);
+        self
+    }
+
+    pub fn is_missing(&self) -> bool {
+        self.cause == Some(Cause::Missing)
+    }
+
+    /// A disk or a service is out of order, through no fault of the query.
+    pub fn is_outage(&self) -> bool {
+        self.kind == ErrorKind::Unavailable && self.cause.is_none()
     }
 
     pub fn with_kind(mut self, kind: ErrorKind) -> Self {

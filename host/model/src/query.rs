@@ -32,6 +32,9 @@ pub struct QuerySpec {
     #[serde(default)]
     pub trigger: Trigger,
     pub checkpoint_location: Option<String>,
+    /// Settings for object stores, by the URL of a bucket or a folder.
+    #[serde(default)]
+    pub storage: IndexMap<String, Options>,
     #[serde(default, deserialize_with = "number")]
     pub parallelism: Option<usize>,
     pub time_zone: Option<String>,

@@ -145,10 +145,7 @@ pub(crate) fn read(
     size: u64,
     mut visit: impl FnMut(usize, u32, &[u8]) -> Result<()>,
 ) -> Result<()> {
-    if store.stat(path)?.is_none() {
-        return Err(damaged(path, "it is missing"));
-    }
-    let file = store.open(path)?;
+    let file = store.open(path).map_err(wasmill_storage::envelope::missing_is_damage(path))?;
     if file.size() != size {
         return Err(damaged(path, format!("{} of {size} bytes", file.size())));
     }

@@ -10,7 +10,7 @@ use std::{
 use parking_lot::Mutex;
 use wasmill_model::{Error, Result};
 
-use crate::{Entry, Reader, Store, Upload};
+use crate::{Entry, Listing, Reader, Store, Upload};
 
 type Files = Arc<Mutex<Vec<(PathBuf, Vec<u8>)>>>;
 
@@ -43,6 +43,19 @@ impl Store for DeferredStore {
         self.store.stat(path)
     }
 
+    fn stat_file(&self, path: &Path) -> Result<Option<Entry>> {
+        self.store.stat_file(path)
+    }
+
+    fn entries(
+        &self,
+        folder: &Path,
+        listing: Listing,
+        visit: &mut dyn FnMut(Entry) -> Result<()>,
+    ) -> Result<()> {
+        self.store.entries(folder, listing, visit)
+    }
+
     fn list(&self, folder: &Path, visit: &mut dyn FnMut(&OsStr) -> Result<()>) -> Result<()> {
         self.store.list(folder, visit)
     }
@@ -53,6 +66,10 @@ impl Store for DeferredStore {
 
     fn create(&self, path: &Path, bytes: &[u8]) -> Result<bool> {
         self.store.create(path, bytes)
+    }
+
+    fn replace(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+        self.store.replace(path, bytes)
     }
 
     fn rename(&self, moves: &[(PathBuf, PathBuf)]) -> Result<()> {

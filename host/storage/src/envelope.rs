@@ -23,6 +23,14 @@ pub fn damaged(path: &Path, how: impl std::fmt::Display) -> Error {
     ))
 }
 
+/// For the error from opening a file that has to be there.
+pub fn missing_is_damage(path: &Path) -> impl Fn(Error) -> Error {
+    move |error| match error.is_missing() {
+        true => Error { cause: error.cause, ..damaged(path, "it is missing") },
+        false => error,
+    }
+}
+
 impl Format {
     pub fn seal(self, body: &[u8]) -> Vec<u8> {
         let head =
@@ -61,10 +69,7 @@ impl Format {
     }
 
     pub fn read(self, store: &dyn Store, path: &Path) -> Result<Bytes> {
-        if store.stat(path)?.is_none() {
-            return Err(damaged(path, "it is missing"));
-        }
-        self.unseal(path, store.read(path)?)
+        self.unseal(path, store.read(path).map_err(missing_is_damage(path))?)
     }
 
     pub fn seal_json(self, value: &impl Serialize) -> Result<Vec<u8>> {

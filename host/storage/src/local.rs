@@ -10,9 +10,9 @@ use std::{
     sync::Arc,
 };
 
-use wasmill_model::{Error, Result};
+use wasmill_model::{Error, Result, error::Cause, refuse};
 
-use crate::{Entry, Reader, Store, Upload};
+use crate::{Entry, Listing, Reader, Store, Upload, is_remote};
 
 pub struct LocalStore;
 
@@ -23,8 +23,21 @@ fn failed<'a>(action: &'a str, path: &'a Path) -> impl Fn(io::Error) -> Error + 
             PermissionDenied | ReadOnlyFilesystem => "; check its permissions",
             _ => "",
         };
-        Error::unavailable(format!("cannot {action} {}: {error}{advice}", path.display()))
+        let cause = match error.kind() {
+            NotFound | NotADirectory => Some(Cause::Missing),
+            PermissionDenied | InvalidFilename | InvalidInput => Some(Cause::Refused),
+            _ => None,
+        };
+        Error { cause, ..Error::unavailable(format!("cannot {action} {}: {error}{advice}", path.display())) }
     }
+}
+
+/// A URL would otherwise be taken for a relative path.
+fn require_local(path: &Path) -> Result<()> {
+    if is_remote(path) {
+        refuse!("no object store is set up for {}; add its bucket to `storage`", path.display());
+    }
+    Ok(())
 }
 
 fn missing_is_none<T>(result: io::Result<T>) -> io::Result<Option<T>> {
@@ -59,6 +72,22 @@ fn new_file(path: &Path) -> io::Result<File> {
     File::create_new(path)
 }
 
+/// Writes a hidden file, and has `place` give it its name.
+fn write_whole<T>(path: &Path, bytes: &[u8], place: impl Fn(&Path) -> io::Result<T>) -> Result<T> {
+    require_local(path)?;
+    let draft = parent(path).join(format!(".{}.tmp", uuid::Uuid::new_v4().simple()));
+    let write = || {
+        let mut file = new_file(&draft)?;
+        file.write_all(bytes)?;
+        file.sync_data()?;
+        place(&draft)
+    };
+    let placed = write();
+    // A draft that is left behind is hidden, and harmless.
+    let _ = fs::remove_file(&draft);
+    placed.and_then(|placed| sync_folder(parent(path)).map(|()| placed)).map_err(failed("write", path))
+}
+
 impl Store for LocalStore {
     fn open(&self, path: &Path) -> Result<Arc<dyn Reader>> {
         // Opening a pipe would wait for ever.
@@ -71,15 +100,44 @@ impl Store for LocalStore {
     }
 
     fn stat(&self, path: &Path) -> Result<Option<Entry>> {
+        require_local(path)?;
         let look = || {
             let own = fs::symlink_metadata(path)?;
             let is_link = own.is_symlink();
             let target = if is_link { fs::metadata(path)? } else { own };
             let modified =
                 target.mtime().saturating_mul(1_000_000).saturating_add(target.mtime_nsec() / 1000);
-            Ok(Entry { path: path.into(), is_folder: target.is_dir(), size: target.len(), modified, is_link })
+            let (is_folder, size) = (target.is_dir(), target.len());
+            Ok(Entry { path: path.into(), is_folder, size, modified, is_link, tag: None })
         };
         missing_is_none(look()).map_err(failed("look at", path))
+    }
+
+    fn entries(
+        &self,
+        folder: &Path,
+        listing: Listing,
+        visit: &mut dyn FnMut(Entry) -> Result<()>,
+    ) -> Result<()> {
+        let mut waiting = vec![PathBuf::new()];
+        while let Some(inner) = waiting.pop() {
+            self.list(&folder.join(&inner), &mut |name| {
+                let name = inner.join(name);
+                let is_wanted = listing.admits(&name.to_string_lossy());
+                if !is_wanted && !listing.recursive {
+                    return Ok(());
+                }
+                match self.stat(&folder.join(&name))? {
+                    Some(entry) if entry.is_folder && listing.recursive => {
+                        waiting.extend((!entry.is_link).then_some(name));
+                        Ok(())
+                    }
+                    Some(entry) if is_wanted => visit(entry),
+                    _ => Ok(()),
+                }
+            })?;
+        }
+        Ok(())
     }
 
     fn list(&self, folder: &Path, visit: &mut dyn FnMut(&OsStr) -> Result<()>) -> Result<()> {
@@ -89,26 +147,21 @@ impl Store for LocalStore {
     }
 
     fn upload(&self, path: &Path) -> Result<Box<dyn Upload>> {
+        require_local(path)?;
         let file = new_file(path).map_err(failed("write", path))?;
         Ok(Box::new(LocalUpload { file: BufWriter::with_capacity(1 << 16, file), path: path.into() }))
     }
 
     fn create(&self, path: &Path, bytes: &[u8]) -> Result<bool> {
-        let draft = parent(path).join(format!(".{}.tmp", uuid::Uuid::new_v4().simple()));
-        let write = || {
-            let mut file = new_file(&draft)?;
-            file.write_all(bytes)?;
-            file.sync_data()?;
-            // Unlike a rename, a link never replaces what is there.
-            match fs::hard_link(&draft, path) {
-                Err(error) if error.kind() == AlreadyExists => Ok(false),
-                linked => linked.map(|()| true),
-            }
-        };
-        let created = write();
-        // A draft that is left behind is hidden, and harmless.
-        let _ = fs::remove_file(&draft);
-        created.and_then(|created| sync_folder(parent(path)).map(|()| created)).map_err(failed("write", path))
+        // Unlike a rename, a link never replaces what is there.
+        write_whole(path, bytes, |draft| match fs::hard_link(draft, path) {
+            Err(error) if error.kind() == AlreadyExists => Ok(false),
+            linked => linked.map(|()| true),
+        })
+    }
+
+    fn replace(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+        write_whole(path, bytes, |draft| fs::rename(draft, path))
     }
 
     fn rename(&self, moves: &[(PathBuf, PathBuf)]) -> Result<()> {

@@ -11,7 +11,7 @@ use std::{
 };
 
 use wasmill_model::{Error, Result};
-use wasmill_storage::{Entry, LocalStore, Reader, Store, Upload};
+use wasmill_storage::{Entry, Listing, LocalStore, Reader, Store, Upload};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
@@ -32,7 +32,7 @@ impl Fault {
 type Hook = Box<dyn Fn(&Path) + Send + Sync>;
 
 #[derive(Clone)]
-pub struct FaultyStore(Arc<Plan>);
+pub struct FaultyStore(Arc<Plan>, Arc<dyn Store>);
 
 struct Plan {
     fault: Fault,
@@ -45,15 +45,23 @@ struct Plan {
 impl FaultyStore {
     /// Fails the write with this number, from 0.
     pub fn new(fault: Fault, at: usize) -> Self {
-        Self(
-            Plan { fault, at, writes: 0.into(), struck: false.into(), before_write: Box::new(|_| {}) }.into(),
-        )
+        let plan = Plan { fault, at, writes: 0.into(), struck: false.into(), before_write: Box::new(|_| {}) };
+        Self(plan.into(), Arc::new(LocalStore))
     }
 
     /// Fails nothing, but calls `hook` before each write, so that a test can pause the writer there.
     pub fn watching(hook: impl Fn(&Path) + Send + Sync + 'static) -> Self {
         let plan = Arc::into_inner(Self::new(Fault::IoError, usize::MAX).0).unwrap();
-        Self(Plan { before_write: Box::new(hook), ..plan }.into())
+        Self(Plan { before_write: Box::new(hook), ..plan }.into(), Arc::new(LocalStore))
+    }
+
+    /// In front of another store than the local one.
+    pub fn over(self, store: Arc<dyn Store>) -> Self {
+        Self(self.0, store)
+    }
+
+    fn faulty(&self, path: &Path, file: Box<dyn Upload>) -> Box<dyn Upload> {
+        Box::new(FaultyUpload { store: self.clone(), path: path.into(), file, bytes: Vec::new() })
     }
 
     pub fn has_struck(&self) -> bool {
@@ -77,36 +85,60 @@ impl FaultyStore {
 
 impl Store for FaultyStore {
     fn open(&self, path: &Path) -> Result<Arc<dyn Reader>> {
-        LocalStore.open(path)
+        self.1.open(path)
     }
 
     fn stat(&self, path: &Path) -> Result<Option<Entry>> {
-        LocalStore.stat(path)
+        self.1.stat(path)
+    }
+
+    fn stat_file(&self, path: &Path) -> Result<Option<Entry>> {
+        self.1.stat_file(path)
+    }
+
+    fn entries(
+        &self,
+        folder: &Path,
+        listing: Listing,
+        visit: &mut dyn FnMut(Entry) -> Result<()>,
+    ) -> Result<()> {
+        self.1.entries(folder, listing, visit)
     }
 
     fn list(&self, folder: &Path, visit: &mut dyn FnMut(&OsStr) -> Result<()>) -> Result<()> {
-        LocalStore.list(folder, visit)
+        self.1.list(folder, visit)
     }
 
     fn upload(&self, path: &Path) -> Result<Box<dyn Upload>> {
-        Ok(Box::new(FaultyUpload {
-            store: self.clone(),
-            path: path.into(),
-            file: LocalStore.upload(path)?,
-            bytes: Vec::new(),
-        }))
+        Ok(self.faulty(path, self.1.upload(path)?))
+    }
+
+    fn stage(&self, draft: &Path, path: &Path) -> Result<Box<dyn Upload>> {
+        Ok(self.faulty(draft, self.1.stage(draft, path)?))
     }
 
     fn create(&self, path: &Path, bytes: &[u8]) -> Result<bool> {
-        self.write(path, true, || LocalStore.create(path, bytes))
+        self.write(path, true, || self.1.create(path, bytes))
+    }
+
+    fn check_create(&self, folder: &Path) -> Result<()> {
+        self.1.check_create(folder)
+    }
+
+    fn replace(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+        self.write(path, true, || self.1.replace(path, bytes))
     }
 
     fn rename(&self, moves: &[(PathBuf, PathBuf)]) -> Result<()> {
-        moves.chunks(1).try_for_each(|one| self.write(&one[0].1, false, || LocalStore.rename(one)))
+        moves.chunks(1).try_for_each(|one| self.write(&one[0].1, false, || self.1.rename(one)))
     }
 
     fn delete(&self, path: &Path) -> Result<()> {
-        self.write(path, false, || LocalStore.delete(path))
+        self.write(path, false, || self.1.delete(path))
+    }
+
+    fn delete_files(&self, paths: &[PathBuf]) -> Result<()> {
+        paths.chunks(1).try_for_each(|one| self.write(&one[0], false, || self.1.delete_files(one)))
     }
 }
 
