@@ -26,6 +26,8 @@ pub struct BuildContext {
     pub clock: Arc<dyn Clock>,
     /// A source's last committed state, which may hold an inferred schema.
     pub committed: Option<Durable>,
+    /// On a worker, the outline that the driver's copy of this source or table gave.
+    pub outline: Option<Value>,
     /// The `deadLetters` sink exists, so a source should look at whole records.
     pub has_dead_letters: bool,
 }

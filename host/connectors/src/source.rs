@@ -33,6 +33,8 @@ pub struct Scan {
     pub filters: Vec<Expr>,
     /// For a table, an answer of [`Table::newest_version`]. `None` means the rows as they are now.
     pub version: Option<i64>,
+    /// For a table on a worker, the driver's [`Table::outline`] of that version.
+    pub outline: Option<Value>,
 }
 
 /// A part of a stream that has an order of its own, such as a Kafka partition.
@@ -69,6 +71,11 @@ pub trait Source: Send {
     /// If not, the driver reads the rows and sends them to the workers.
     fn is_portable(&self) -> bool {
         false
+    }
+
+    /// What a worker's copy is built from, if it cannot find that out for itself: see [`crate::BuildContext::outline`].
+    fn outline(&self) -> Option<Value> {
+        None
     }
 
     /// Moves past the range, if this source had one in the batch, and returns the state to commit.
@@ -109,6 +116,12 @@ pub trait Table: Send + Sync {
     /// often, and the table is read again when the answer changes. Its schema stays as it was built.
     fn newest_version(&self) -> Result<Option<i64>> {
         Ok(None)
+    }
+
+    /// What a worker's copy needs in order to be built, and to read the version that was last given,
+    /// if it cannot find that out for itself.
+    fn outline(&self) -> Option<Value> {
+        None
     }
 
     fn splits(&self, scan: &Scan) -> Result<Vec<Box<dyn Split>>>;

@@ -233,6 +233,7 @@ impl Setting {
             zone: self.spec.zone()?,
             clock: self.environment.runtime.clock.clone(),
             committed,
+            outline: None,
             has_dead_letters: self.spec.dead_letters.is_some(),
         })
     }

@@ -192,6 +192,7 @@ impl Reading {
             schema: &schema,
             wanted: &wanted,
             inferred: dataset.inferred,
+            outline: None,
             has_dead_letters: dataset.has_dead_letters,
             warn: &warn,
         };

@@ -48,6 +48,7 @@ struct Desk {
     clock: Arc<ManualClock>,
     warnings: Arc<Mutex<Vec<String>>>,
     files: AtomicU64,
+    outline: None,
     has_dead_letters: bool,
 }
 
@@ -117,6 +118,7 @@ impl Desk {
             clock,
             warnings: Arc::default(),
             files: 0.into(),
+            outline: None,
             has_dead_letters: false,
         }
     }
@@ -157,6 +159,7 @@ impl Desk {
             zone: Zone::UTC,
             clock: self.clock.clone(),
             committed: committed.cloned(),
+            outline: None,
             has_dead_letters: self.has_dead_letters,
         }
     }

@@ -64,7 +64,7 @@ impl Instants {
 pub(crate) type Splits = Vec<(NodeId, Box<dyn Split>)>;
 
 pub(crate) fn scan_of(input: &Input) -> Scan {
-    Scan { columns: input.columns.clone(), filters: input.filters.clone(), version: None }
+    Scan { columns: input.columns.clone(), filters: input.filters.clone(), ..Scan::default() }
 }
 
 #[derive(Default)]
