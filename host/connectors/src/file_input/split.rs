@@ -192,7 +192,6 @@ impl Reading {
             schema: &schema,
             wanted: &wanted,
             inferred: dataset.inferred,
-            outline: None,
             has_dead_letters: dataset.has_dead_letters,
             warn: &warn,
         };

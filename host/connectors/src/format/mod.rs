@@ -59,8 +59,7 @@ pub(crate) struct Request<'a> {
     /// The schema came from files, so one file may well lack some columns.
     pub inferred: bool,
     /// Malformed records become dead letters, so one that is past a limit need not fail the query.
-    pub outline: None,
-    has_dead_letters: bool,
+    pub has_dead_letters: bool,
     pub warn: &'a dyn Fn(String),
 }
 

@@ -101,7 +101,6 @@ fn read_in_pieces(desk: &Desk, kind: Kind, schema: &str, options: Pairs, length:
         schema: schema.fields(),
         wanted: schema.fields(),
         inferred: false,
-        outline: None,
         has_dead_letters: false,
         warn: &drop,
     };

@@ -48,7 +48,6 @@ struct Desk {
     clock: Arc<ManualClock>,
     warnings: Arc<Mutex<Vec<String>>>,
     files: AtomicU64,
-    outline: None,
     has_dead_letters: bool,
 }
 
@@ -118,7 +117,6 @@ impl Desk {
             clock,
             warnings: Arc::default(),
             files: 0.into(),
-            outline: None,
             has_dead_letters: false,
         }
     }
