@@ -13,6 +13,10 @@ impl Sink for Noop {
         "NoopSink".into()
     }
 
+    fn handover(&self) -> Option<Value> {
+        Some(Value::Bool(true))
+    }
+
     fn writer(&self, _batch: Batch, _partition: usize) -> Result<Box<dyn SinkWriter>> {
         Ok(Box::new(Self))
     }

@@ -202,6 +202,10 @@ impl Source for Rate {
             .collect())
     }
 
+    fn is_portable(&self) -> bool {
+        true
+    }
+
     fn seal(&mut self, _batch_id: u64, range: Option<&Range>) -> Result<Durable> {
         if let Some(range) = range {
             self.position = stored::decode::<Stretch>(&range.detail)?.reached();

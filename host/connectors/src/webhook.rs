@@ -205,6 +205,15 @@ impl Sink for WebhookSink {
         true
     }
 
+    fn handover(&self) -> Option<Value> {
+        Some(Value::Bool(true))
+    }
+
+    /// A writer needs nothing but the context.
+    fn take_over(&mut self, context: &RunContext, _handover: &Value) -> Result<()> {
+        self.start(context, None)
+    }
+
     fn writer(&self, batch: Batch, _partition: usize) -> Result<Box<dyn SinkWriter>> {
         let context = self.context.clone().ok_or_else(|| Error::bug("the http sink was not started"))?;
         Ok(Box::new(Writer {

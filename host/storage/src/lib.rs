@@ -8,6 +8,7 @@ mod deferred;
 pub mod envelope;
 mod grants;
 mod local;
+mod parallel;
 
 use std::{
     io::Write,
@@ -20,7 +21,8 @@ use bytes::Bytes;
 pub use deferred::DeferredStore;
 pub use grants::{Grants, Storage};
 pub use local::LocalStore;
-use wasmill_model::{Result, time::Micros};
+pub use parallel::{PARALLEL_REQUESTS, in_parallel};
+use wasmill_model::{Error, Result, time::Micros};
 
 #[derive(Clone, Debug)]
 pub struct Entry {
@@ -132,6 +134,14 @@ pub trait Reader: Send + Sync {
         self.fill(offset, &mut buffer)?;
         Ok(buffer.into())
     }
+}
+
+/// For a file whose [`Entry::tag`] is no longer the one with which reading began.
+pub fn changed(path: &Path) -> Error {
+    Error::unavailable(format!(
+        "{} changed while it was being read; write each file once, under a new name",
+        path.display()
+    ))
 }
 
 /// Buffered. Its I/O errors carry the file's name.

@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use wasmill_model::{Options, Result, refuse};
+use wasmill_storage::{Address, Entry, in_parallel, is_remote};
+use wasmill_text::datetime::SECOND;
 
 use super::{location::Location, scanner::File, spark_log::SPARK_LOG};
 
@@ -36,27 +38,30 @@ impl Cleanup {
 
     /// Safe to repeat. A file that has changed since it was listed is left alone, since it holds unread data.
     pub fn apply(&self, location: &Location, files: &[File]) -> Result<()> {
-        let (storage, mut moves) = (&location.storage, Vec::new());
-        for file in files {
+        let storage = &location.storage;
+        // An object's time comes to the second when it is asked for, and may be finer in a listing.
+        let grain = if location.is_remote() { SECOND } else { 1 };
+        let if_unchanged = |file: &File| {
             let path = location.path(&file.name);
             storage.resolve(path.parent().unwrap_or(&path))?;
-            let unchanged = storage
-                .store
-                .stat(&path)?
-                .is_some_and(|now| (now.modified, now.size) == (file.modified, file.size));
-            match self {
-                Self::Delete if unchanged => storage.store.delete(&path)?,
-                Self::Archive(archive) if unchanged => {
-                    moves.push((path.clone(), storage.resolve(&archived(archive, &path))?))
-                }
-                _ => {}
+            let is_same = |now: &Entry| (now.modified / grain, now.size) == (file.modified / grain, file.size);
+            Ok(storage.store.stat_file(&path)?.filter(is_same).map(|_| path))
+        };
+        let paths = in_parallel(files, location.threads(1), &if_unchanged)?.into_iter().flatten();
+        match self {
+            Self::Delete => storage.store.delete_files(&Vec::from_iter(paths)),
+            Self::Archive(archive) => {
+                let moves = paths.map(|path| storage.resolve(&archived(archive, &path)).map(|to| (path, to)));
+                storage.store.rename(&moves.collect::<Result<Vec<_>>>()?)
             }
         }
-        if moves.is_empty() { Ok(()) } else { storage.store.rename(&moves) }
     }
 }
 
 /// As in Spark, a file keeps its whole path below the archive.
 fn archived(archive: &Path, file: &Path) -> PathBuf {
+    if let Some(address) = is_remote(file).then(|| Address::of(file).ok()).flatten() {
+        return archive.join(address.key);
+    }
     archive.join(file.strip_prefix("/").unwrap_or(file))
 }

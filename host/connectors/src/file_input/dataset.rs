@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::Arc};
 use arrow::datatypes::{DataType, Fields, SchemaRef};
 use serde::{Deserialize, Serialize};
 use wasmill_model::{ErrorKind, Result, Zone, query::InputSpec, refuse, types};
-use wasmill_storage::Entry;
+use wasmill_storage::in_parallel;
 use wasmill_text::infer;
 
 use super::{
@@ -159,18 +159,17 @@ impl Dataset {
         }
     }
 
-    /// The path with its links resolved and allowed, and what is there.
-    pub fn look_up(&self, name: &str) -> Result<(PathBuf, Option<Entry>)> {
-        let storage = &self.location.storage;
-        let path = storage.resolve(&self.location.path(name))?;
-        storage.store.stat(&path).map(|entry| (path, entry))
+    /// The path with its links resolved and allowed.
+    pub fn resolve(&self, name: &str) -> Result<PathBuf> {
+        self.location.storage.resolve(&self.location.path(name))
     }
 
     /// The columns of one file, going by about `sample` bytes. None for one that reading will skip.
     fn columns_of(&self, file: &File, sample: u64) -> Result<Fields> {
-        let (path, Some(entry)) = self.look_up(&file.name)? else { return Ok(Fields::empty()) };
-        let open = || Ok(InputFile::new(&path, self.location.storage.store.open(&path)?, entry.size));
-        match open().and_then(|file| self.format.infer(&file, sample)) {
+        let path = self.resolve(&file.name)?;
+        let opened = self.location.storage.store.open(&path);
+        match opened.and_then(|reader| self.format.infer(&InputFile::new(&path, reader, u64::MAX), sample)) {
+            Err(error) if error.is_missing() => Ok(Fields::empty()),
             Err(error) if error.kind == ErrorKind::Data && self.ignore_corrupt => Ok(Fields::empty()),
             found => Ok(schema::without(&found?, |name| self.is_added_column(name))),
         }
@@ -182,12 +181,15 @@ impl Dataset {
         }
         let (mut columns, mut bytes) = (Fields::empty(), 0);
         let sample = if sampled { SAMPLE_BYTES_OF_A_FILE } else { u64::MAX };
-        for (count, file) in scanner::list_files(&self.location, Warnings::silent())?.iter().enumerate() {
-            if sampled && !columns.is_empty() && (count >= SAMPLE_FILES || bytes >= SAMPLE_BYTES) {
+        let (files, threads) = (scanner::list_files(&self.location, Warnings::silent())?, self.location.threads(1));
+        for (round, files) in files.chunks(threads).enumerate() {
+            if sampled && !columns.is_empty() && (round * threads >= SAMPLE_FILES || bytes >= SAMPLE_BYTES) {
                 break;
             }
-            columns = infer::unite(&columns, &self.columns_of(file, sample)?, infer::common_type);
-            bytes += file.size.min(sample);
+            for found in in_parallel(files, threads, &|file| self.columns_of(file, sample))? {
+                columns = infer::unite(&columns, &found, infer::common_type);
+            }
+            bytes += files.iter().map(|file| file.size.min(sample)).sum::<u64>();
         }
         if columns.is_empty() && self.hints.is_empty() {
             refuse!(
@@ -207,7 +209,7 @@ impl Dataset {
             // A hinted column keeps exactly its type, even a struct.
             schema::overrule(&columns, &self.hints)
         };
-        let news = schema::in_parallel(files, threads, &|file| {
+        let news = in_parallel(files, self.location.threads(threads), &|file| {
             self.columns_of(file, u64::MAX).map(|found| (wider(&found) != self.columns).then_some(found))
         })?;
         let first = files.iter().zip(&news).find(|(_, found)| found.is_some());

@@ -1,6 +1,7 @@
 //! Keeping up the queue of files that a stream has yet to read.
 //!
-//! Notices bring new files at once. Scans find those that brought none, as on a network file system.
+//! Notices bring new files at once. Scans find those that brought none, as on a network file system
+//! or an object store.
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
@@ -26,6 +27,8 @@ use crate::{RunContext, alarm::Alarm};
 /// The least time between scans, and how many times longer than the last scan a pause lasts.
 const PAUSE_WITH_NOTICES: (Duration, u32) = (Duration::from_secs(5), 50);
 const PAUSE_WITHOUT: (Duration, u32) = (Duration::from_millis(500), 5);
+/// An object store charges for each listing.
+const PAUSE_IF_REMOTE: (Duration, u32) = (Duration::from_secs(1), 2);
 /// How long a file must stay unchanged if it was created and never closed, as a link is.
 const QUIET_IF_OPEN: Duration = Duration::from_secs(3);
 /// The same for a file that a scan found, whose notice may be on its way.
@@ -74,7 +77,7 @@ impl Discovery {
             quiet: Duration::ZERO,
             too_old: (0, None),
             by_entry_only,
-            watch: Some(Watch::new(context.signal.clone())),
+            watch: (!location.is_remote()).then(|| Watch::new(context.signal.clone())),
             location: location.clone(),
             warnings: warnings.clone(),
         };
@@ -106,9 +109,13 @@ impl Discovery {
             self.look_at(&name, quiet)?;
         }
         if now >= self.next_scan {
-            self.scan(QUIET_IF_FOUND)?;
-            let reliable = self.queue.watch.as_ref().is_some_and(Watch::is_reliable);
-            let (least, factor) = if reliable { PAUSE_WITH_NOTICES } else { PAUSE_WITHOUT };
+            // An object appears whole.
+            self.scan(if self.queue.location.is_remote() { Duration::ZERO } else { QUIET_IF_FOUND })?;
+            let (least, factor) = match &self.queue.watch {
+                Some(watch) if watch.is_reliable() => PAUSE_WITH_NOTICES,
+                Some(_) => PAUSE_WITHOUT,
+                None => PAUSE_IF_REMOTE,
+            };
             self.next_scan = Instant::now() + least.max(now.elapsed() * factor);
         }
         self.alarm

@@ -11,7 +11,7 @@ use std::{
 
 use globset::{GlobBuilder, GlobMatcher};
 use wasmill_model::{Error, Options, Result, refuse};
-use wasmill_storage::Storage;
+use wasmill_storage::{PARALLEL_REQUESTS, Storage, is_remote};
 
 use crate::partition;
 
@@ -103,6 +103,31 @@ impl Location {
     /// The path is a folder, rather than a glob or a file.
     pub fn is_plain_folder(&self) -> bool {
         self.patterns.is_empty()
+    }
+
+    pub fn is_remote(&self) -> bool {
+        is_remote(&self.root)
+    }
+
+    /// How many files to look at at once, given how many suit a local disk.
+    pub fn threads(&self, local: usize) -> usize {
+        if self.is_remote() { local.max(PARALLEL_REQUESTS) } else { local }
+    }
+
+    pub fn pattern_count(&self) -> usize {
+        self.patterns.len()
+    }
+
+    /// How every name starts that is read in a folder `depth` below the root.
+    pub fn literal_prefix(&self, depth: usize) -> &str {
+        let pattern = match self.patterns.get(depth) {
+            Some(Pattern::Glob(glob)) => glob.glob().glob(),
+            Some(Pattern::File(name)) => name,
+            None => "",
+        };
+        // It is never a whole name, which Azure's client would leave out of a listing.
+        let last = pattern.char_indices().last().map_or(0, |(at, _)| at);
+        &pattern[..pattern.find(['*', '?', '[', '{', '\\']).unwrap_or(last)]
     }
 
     pub fn is_missing(&self) -> Result<bool> {

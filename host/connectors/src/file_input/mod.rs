@@ -1,13 +1,15 @@
 //! Files as a stream and as a table.
 //!
-//! A `Location` says which files belong to an input, and a `Scanner` finds them. A `Dataset` knows
-//! the schema and turns files into splits. The stream adds which files are new (`Seen`), when to
-//! look (`Discovery`, `Watch`) and what to do with files afterwards (`Cleanup`).
+//! A `Location` says which files belong to an input, and a `Scanner` finds them, on an object store
+//! with a `Survey`. A `Dataset` knows the schema and turns files into splits. The stream adds which
+//! files are new (`Seen`), when to look (`Discovery`, `Watch`) and what to do with files afterwards
+//! (`Cleanup`).
 
 mod cleanup;
 mod dataset;
 mod discovery;
 mod location;
+mod remote;
 mod scanner;
 mod schema;
 mod seen;
@@ -17,7 +19,7 @@ mod split;
 mod table;
 mod watch;
 
-use std::{collections::HashSet, sync::Arc};
+use std::{collections::HashSet, path::Path, sync::Arc};
 
 use parking_lot::Mutex;
 pub(crate) use source::FileSource;
@@ -45,6 +47,12 @@ impl Warnings {
 
     fn silent() -> Self {
         Self::new(Arc::new(drop))
+    }
+
+    fn passed_over(&self, folder: &Path) {
+        self.once("subfolder", || {
+            format!("the folder {} is not read; set `recursiveFileLookup: true` to read subfolders", folder.display())
+        });
     }
 
     fn once(&self, kind: &str, message: impl FnOnce() -> String) {

@@ -11,12 +11,13 @@ use wasmill_model::{
     Result,
     time::{Clock, Micros, SystemClock},
 };
-use wasmill_storage::Entry;
+use wasmill_storage::{Entry, in_parallel};
 use wasmill_text::datetime::SECOND;
 
 use super::{
     Warnings,
     location::{self, Location},
+    remote::Survey,
     spark_log::{SPARK_LOG, SparkLog},
 };
 
@@ -29,6 +30,12 @@ pub(super) struct File {
     pub modified: Micros,
     pub name: Box<str>,
     pub size: u64,
+}
+
+impl File {
+    pub fn new(name: String, entry: &Entry) -> Self {
+        Self { modified: entry.modified, name: name.into(), size: entry.size }
+    }
 }
 
 pub(super) trait Visitor {
@@ -68,7 +75,19 @@ impl Scanner {
     }
 
     pub fn scan(&mut self, visitor: &mut dyn Visitor) -> Result<()> {
-        if self.read_spark_log(visitor)? {
+        if self.location.is_remote() && !self.spark_log.is_present() {
+            let survey = Survey::of(&self.location, &self.warnings, visitor)?;
+            if !survey.has_spark_log {
+                for file in survey.files {
+                    // With `fileNameOnly`, an earlier one may stand for it.
+                    if !visitor.knows(&file.name) {
+                        visitor.found(file);
+                    }
+                }
+                return Ok(());
+            }
+        }
+        if self.read_spark_log(visitor)? || self.location.is_remote() {
             return Ok(());
         }
         self.folders
@@ -104,10 +123,12 @@ impl Scanner {
             return Ok(false);
         }
         visitor.entering(SPARK_LOG, &location.storage.resolve(&path)?);
-        for name in self.spark_log.read_on(&location)? {
-            if location.covers(&location.path(&name)) {
-                let (folder, entry) = location::split(&name);
-                self.visit(folder, entry, visitor)?;
+        let mut names = self.spark_log.read_on(&location)?;
+        names.retain(|name| location.covers(&location.path(name)) && !visitor.knows(name));
+        let look = |name: &String| location.storage.store.stat_file(&location.path(name));
+        for (entry, name) in in_parallel(&names, location.threads(1), &look)?.into_iter().zip(names) {
+            if let Some(entry) = entry.filter(|_| !visitor.knows(&name)) {
+                visitor.found(File::new(name, &entry));
             }
         }
         Ok(true)
@@ -156,16 +177,9 @@ impl Scanner {
             return Ok(None);
         };
         match (found.is_folder, role) {
-            (false, role) if role.file => {
-                visitor.found(File { modified: found.modified, name: name.into(), size: found.size })
-            }
+            (false, role) if role.file => visitor.found(File::new(name, &found)),
             (true, role) if role.folder && self.may_follow(&found, &name)? => return Ok(Some(name)),
-            (true, role) if role.passed_over => self.warnings.once("subfolder", || {
-                format!(
-                    "the folder {} is not read; set `recursiveFileLookup: true` to read subfolders",
-                    found.path.display()
-                )
-            }),
+            (true, role) if role.passed_over => self.warnings.passed_over(&found.path),
             _ => {}
         }
         Ok(None)
@@ -208,6 +222,14 @@ pub(super) fn list_partition_folders(location: &Arc<Location>) -> Result<Vec<Str
         fn found(&mut self, _file: File) {}
     }
 
+    if location.is_remote() {
+        let survey = Survey::of(location, &Warnings::silent(), &mut Folders(location))?;
+        if !survey.has_spark_log {
+            return Ok(survey.folders.into_iter().collect());
+        }
+        let files = list_files(location, Warnings::silent())?;
+        return Ok(files.iter().map(|file| location::split(&file.name).0.into()).collect());
+    }
     let mut scanner = Scanner::new(location.clone(), Warnings::silent());
     scanner.list("", &mut Folders(location))?;
     Ok(scanner.folders.into_keys().collect())

@@ -1,9 +1,9 @@
 //! An input's columns: given, inferred from files, named by partition folders, and added over time.
 
-use std::{sync::Arc, thread};
+use std::sync::Arc;
 
 use arrow::datatypes::{DataType, FieldRef, Fields};
-use wasmill_model::{Error, Options, Result, Zone, types};
+use wasmill_model::{Options, Result, Zone, types};
 use wasmill_text::{datetime, infer, number};
 
 use super::{location::Location, scanner};
@@ -96,23 +96,4 @@ fn partition_type(value: &str) -> DataType {
         None if shaped(19) && datetime::parse_timestamp(value, Zone::UTC).is_some() => types::timestamp(),
         None => DataType::Utf8,
     }
-}
-
-/// Applies `work` to every item, on up to `threads` threads, and keeps the order.
-pub(super) fn in_parallel<T: Sync, R: Send>(
-    items: &[T],
-    threads: usize,
-    work: &(dyn Fn(&T) -> Result<R> + Sync),
-) -> Result<Vec<R>> {
-    thread::scope(|scope| {
-        let share = items.len().div_ceil(threads.max(1)).max(1);
-        let workers: Vec<_> = items
-            .chunks(share)
-            .map(|items| scope.spawn(move || items.iter().map(work).collect::<Vec<_>>()))
-            .collect();
-        let joined = workers
-            .into_iter()
-            .map(|worker| worker.join().unwrap_or_else(|_| vec![Err(Error::bug("inference panicked"))]));
-        joined.flatten().collect()
-    })
 }

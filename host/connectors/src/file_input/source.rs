@@ -1,8 +1,9 @@
 //! Files as a stream: each file is read once, whole, in order of modification time.
 
-use std::path::PathBuf;
+use std::{collections::HashSet, path::{Path, PathBuf}, sync::Arc};
 
 use arrow::datatypes::SchemaRef;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use wasmill_model::{
@@ -78,7 +79,9 @@ pub(crate) struct FileSource {
     warnings: Warnings,
     discovery: Option<Discovery>,
     /// The positions of the files of the range in hand that were gone when it was read.
-    missing: Vec<usize>,
+    missing: Arc<Mutex<HashSet<usize>>>,
+    /// Whether the folder has been looked for, which is worth one warning.
+    has_idled: bool,
 }
 
 impl FileSource {
@@ -121,9 +124,10 @@ impl FileSource {
             learnt: dataset.learnt(),
             ranges: 0,
             threads: 1,
-            warnings: Warnings::silent(),
+            warnings: Warnings::to_process_log(),
             discovery: None,
-            missing: Vec::new(),
+            missing: Arc::default(),
+ has_idled: false,
             dataset,
         })
     }
@@ -224,7 +228,7 @@ impl Source for FileSource {
         let files = self.choose_files()?;
         if files.is_empty() {
             let location = &self.dataset.location;
-            if location.is_missing()? {
+            if !std::mem::replace(&mut self.has_idled, true) && location.is_missing()? {
                 self.warnings
                     .once("no folder", || format!("waiting for {} to be created", location.root.display()));
             }
@@ -236,16 +240,22 @@ impl Source for FileSource {
 
     fn splits(&mut self, range: &Range, scan: &Scan) -> Result<Vec<Box<dyn Split>>> {
         let Detail::Files(files) = stored::decode(&range.detail)? else { return Ok(Vec::new()) };
-        let split::Planned { splits, missing } = split::plan(&self.dataset, &files, scan, &self.warnings)?;
+        let (missing, warnings, ignores) = (self.missing.clone(), self.warnings.clone(), self.dataset.ignore_missing);
         // Moving a file away is how a user gets past one that fails the query.
-        if let Some(index) = missing.first().filter(|_| !self.dataset.ignore_missing) {
-            let path = self.dataset.location.path(&files[*index].name);
-            self.warnings.once(&files[*index].name, || {
-                format!("{} has gone, and is read only if it comes back", path.display())
-            });
-        }
-        self.missing = missing;
-        Ok(splits)
+        let on_missing = move |index, path: &Path| {
+            let mut missing = missing.lock();
+            if missing.is_empty() && !ignores {
+                let warning = format!("{} has gone, and is read only if it comes back", path.display());
+                warnings.once(&warning, || warning.clone());
+            }
+            missing.insert(index);
+            Ok(())
+        };
+        split::plan(&self.dataset, &files, scan, &self.warnings, Box::new(on_missing))
+    }
+
+    fn is_portable(&self) -> bool {
+        true
     }
 
     fn seal(&mut self, _batch_id: u64, range: Option<&Range>) -> Result<Durable> {
@@ -256,11 +266,11 @@ impl Source for FileSource {
             None => {}
         }
         self.ranges += u64::from(range.is_some());
-        let (missing, now) = (std::mem::take(&mut self.missing), SystemClock.now());
+        let (missing, now) = (std::mem::take(&mut *self.missing.lock()), SystemClock.now());
         let queue = &mut self.discovery()?.queue;
         for (index, file) in files.iter().enumerate() {
             queue.remove(file);
-            if missing.binary_search(&index).is_err() {
+            if !missing.contains(&index) {
                 queue.seen.add(queue.key(&file.name), file.modified, now);
             }
         }

@@ -1,6 +1,8 @@
 //! From files to splits: large files are cut, small ones grouped, and filtered-out partitions skipped.
+//!
+//! The cuts and groups follow from the listed sizes alone, so that every worker arrives at the same splits.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{path::{Path, PathBuf}, sync::Arc};
 
 use arrow::{
     array::*,
@@ -10,6 +12,7 @@ use arrow::{
 use parking_lot::Mutex;
 use wasmill_expr::{CastMode, Context, Expr, cast_array};
 use wasmill_model::{Error, ErrorKind, Result, time::Micros, types};
+use wasmill_storage::{Address, Reader, in_parallel};
 
 use super::{Warnings, dataset::Dataset, location, scanner::File, schema};
 use crate::{
@@ -25,21 +28,30 @@ const OPENING_WEIGHT: u64 = 4 << 10;
 /// A guess at how much larger compressed or columnar data is in memory.
 const EXPANSION: u64 = 5;
 
+/// Told the position and the path of each file that is no longer there.
+type OnMissing = Box<dyn Fn(usize, &Path) -> Result<()> + Send + Sync>;
+
+/// One row, with the columns that a file's folders name.
+type Partition = Arc<Vec<(String, ArrayRef)>>;
+
 /// What a scan asks of all its files.
 struct Reading {
     dataset: Dataset,
     output: SchemaRef,
     warnings: Warnings,
+    on_missing: OnMissing,
 }
 
 struct Part {
+    /// The file's position, if it has not been looked at since it was listed. Then the part is all of it.
+    unchecked: Option<usize>,
+    tag: Option<String>,
     path: PathBuf,
     size: u64,
     modified: Micros,
     bytes: std::ops::Range<u64>,
     line_counts: Arc<Mutex<Vec<(u64, u64)>>>,
-    /// One row, with the columns that the file's folders name.
-    partition: Arc<Vec<(String, ArrayRef)>>,
+    partition: Partition,
 }
 
 struct FileSplit {
@@ -48,17 +60,16 @@ struct FileSplit {
     weight: u64,
 }
 
-pub(super) struct Planned {
-    pub splits: Vec<Box<dyn Split>>,
-    /// The positions of the files that are no longer there.
-    pub missing: Vec<usize>,
-}
-
-pub(super) fn plan(dataset: &Dataset, files: &[File], scan: &Scan, warnings: &Warnings) -> Result<Planned> {
+pub(super) fn plan(
+    dataset: &Dataset,
+    files: &[File],
+    scan: &Scan,
+    warnings: &Warnings,
+    on_missing: OnMissing,
+) -> Result<Vec<Box<dyn Split>>> {
     let output = Arc::new(dataset.schema.project(&scan.columns)?);
-    let reading = Arc::new(Reading { dataset: dataset.clone(), output, warnings: warnings.clone() });
-    let is_text = matches!(*dataset.format, ReadFormat::Textual(_));
-    let (mut splits, mut missing) = (Vec::<FileSplit>::new(), Vec::new());
+    let reading = Arc::new(Reading { dataset: dataset.clone(), output, warnings: warnings.clone(), on_missing });
+    let mut wanted = Vec::new();
     let mut folders = std::collections::HashMap::new();
     for (index, file) in files.iter().enumerate() {
         let folder = location::split(&file.name).0;
@@ -66,47 +77,63 @@ pub(super) fn plan(dataset: &Dataset, files: &[File], scan: &Scan, warnings: &Wa
             let partition = reading.partition(folder)?;
             folders.insert(folder, reading.may_match(&partition, &scan.filters).then(|| Arc::new(partition)));
         }
-        let Some(partition) = &folders[folder] else { continue };
-        let (path, Some(entry)) = dataset.look_up(&file.name)? else {
-            missing.push(index);
-            continue;
-        };
-        let compressed =
-            is_text && [".gz", ".bz2", ".zst", ".deflate"].iter().any(|end| file.name.ends_with(end));
-        let piece = if compressed {
-            u64::MAX
-        } else if is_text {
-            TEXT_PIECE
-        } else {
-            COLUMNAR_PIECE
-        };
-        let (count, line_counts) = (entry.size.div_ceil(piece), Arc::default());
-        for number in 0..count {
-            let length = entry.size.div_ceil(count);
-            let bytes = number * length..entry.size.min((number + 1) * length);
-            let weight = OPENING_WEIGHT + length * if is_text && !compressed { 1 } else { EXPANSION };
-            let (line_counts, partition) = (Arc::clone(&line_counts), partition.clone());
-            let part = Part {
-                path: path.clone(),
-                size: entry.size,
-                modified: entry.modified,
-                bytes,
-                line_counts,
-                partition,
-            };
-            match splits.last_mut().filter(|split| split.weight + weight <= GROUP_WEIGHT) {
-                Some(split) => {
-                    split.parts.push(part);
-                    split.weight += weight;
-                }
-                None => splits.push(FileSplit { reading: reading.clone(), parts: vec![part], weight }),
+        wanted.extend(folders[folder].clone().map(|partition| (index, file, partition)));
+    }
+    let cut = |(index, file, partition): &(usize, &File, Partition)| reading.cut(*index, file, partition);
+    let mut splits = Vec::<FileSplit>::new();
+    for (weight, part) in in_parallel(&wanted, dataset.location.threads(1), &cut)?.into_iter().flatten() {
+        match splits.last_mut().filter(|split| split.weight + weight <= GROUP_WEIGHT) {
+            Some(split) => {
+                split.parts.extend(part);
+                split.weight += weight;
             }
+            None => splits.push(FileSplit { reading: reading.clone(), parts: Vec::from_iter(part), weight }),
         }
     }
-    Ok(Planned { splits: splits.into_iter().map(|split| Box::new(split) as _).collect(), missing })
+    Ok(splits.into_iter().map(|split| Box::new(split) as _).collect())
 }
 
 impl Reading {
+    /// A file's pieces with their weights. One that has gone has the weights alone.
+    fn cut(&self, index: usize, file: &File, partition: &Partition) -> Result<Vec<(u64, Option<Part>)>> {
+        let dataset = &self.dataset;
+        let is_text = matches!(*dataset.format, ReadFormat::Textual(_));
+        let (piece, expansion) = match is_text {
+            true if [".gz", ".bz2", ".zst", ".deflate"].iter().any(|end| file.name.ends_with(end)) => (u64::MAX, EXPANSION),
+            true => (TEXT_PIECE, 1),
+            false => (COLUMNAR_PIECE, EXPANSION),
+        };
+        let (path, count) = (dataset.resolve(&file.name)?, file.size.div_ceil(piece).max(1));
+        // A file's pieces have to agree on it as it is now. A lone piece finds out when it opens the file.
+        let unchecked = (count == 1 && dataset.location.is_remote()).then_some(index);
+        let now = match unchecked {
+            Some(_) => Some((file.size, file.modified, None)),
+            None => dataset.location.storage.store.stat(&path)?.map(|now| (now.size, now.modified, now.tag)),
+        };
+        if now.is_none() {
+            (self.on_missing)(index, &path)?;
+        }
+        let line_counts = Arc::default();
+        let part = |number: u64| {
+            let (size, modified, tag) = now.clone()?;
+            let bytes = number * size.div_ceil(count)..size.min((number + 1) * size.div_ceil(count));
+            let (path, line_counts, partition) = (path.clone(), Arc::clone(&line_counts), partition.clone());
+            (!bytes.is_empty()).then_some(Part { unchecked, tag, path, size, modified, bytes, line_counts, partition })
+        };
+        let weight = OPENING_WEIGHT + file.size.div_ceil(count) * expansion;
+        Ok((0..count).map(|number| (weight, part(number))).collect())
+    }
+
+    /// `None` if the file has gone, and that is no error.
+    fn open(&self, part: &Part) -> Result<Option<Arc<dyn Reader>>> {
+        match (self.dataset.location.storage.store.open(&part.path), part.unchecked) {
+            (Err(error), Some(index)) if error.is_missing() => (self.on_missing)(index, &part.path).map(|()| None),
+            (Err(error), None) if error.is_missing() && self.dataset.ignore_missing => Ok(None),
+            (Ok(reader), None) if reader.tag() != part.tag.as_deref() => Err(wasmill_storage::changed(&part.path)),
+            (opened, _) => opened.map(Some),
+        }
+    }
+
     /// The values of the schema's columns that a folder's path gives.
     fn partition(&self, folder: &str) -> Result<Vec<(String, ArrayRef)>> {
         let dataset = &self.dataset;
@@ -161,7 +188,11 @@ impl Reading {
         self.dataset.hidden_columns > 0 && name == schema::METADATA
     }
 
-    fn read(&self, part: &Part, collector: &mut Collector) -> Result<()> {
+    fn read(&self, part: &mut Part, reader: Option<Arc<dyn Reader>>, collector: &mut Collector) -> Result<()> {
+        let Some(reader) = reader.filter(|reader| reader.size() > 0) else { return Ok(()) };
+        if part.unchecked.is_some() {
+            (part.size, part.bytes) = (reader.size(), 0..reader.size());
+        }
         let dataset = &self.dataset;
         let from_elsewhere =
             |name: &str| self.is_metadata(name) || part.partition.iter().any(|(own, _)| own == name);
@@ -180,11 +211,6 @@ impl Reading {
         {
             wanted = schema.clone();
         }
-        let store = &dataset.location.storage.store;
-        let reader = match store.open(&part.path) {
-            Err(_) if dataset.ignore_missing && store.stat(&part.path)?.is_none() => return Ok(()),
-            opened => opened?,
-        };
         let file = InputFile::new(&part.path, reader, part.size);
         let warn =
             |warning: String| self.warnings.once(&warning, || format!("{}: {warning}", part.path.display()));
@@ -205,26 +231,21 @@ impl Split for FileSplit {
         self.weight
     }
 
-    fn read(self: Box<Self>, output: &mut dyn SplitOutput) -> Result<()> {
+    fn read(mut self: Box<Self>, output: &mut dyn SplitOutput) -> Result<()> {
         let mut collector =
             Collector { output, held: Vec::new(), rows: 0, merges: self.parts.len() > 1, failed: false };
-        for part in &self.parts {
-            match self.reading.read(part, &mut collector) {
-                Err(error)
-                    if self.reading.dataset.ignore_corrupt
-                        && error.kind == ErrorKind::Data
-                        && !collector.failed =>
-                {
-                    let (cause, origin) =
-                        ("a file cannot be read, or not to its end".into(), part.path.display().to_string());
-                    collector.output.malformed(Malformed {
-                        cause,
-                        error: error.message,
-                        raw: Vec::new(),
-                        origin,
-                    })?;
+        let (reading, threads) = (&*self.reading, self.reading.dataset.location.threads(1));
+        for parts in self.parts.chunks_mut(threads) {
+            let readers = in_parallel(parts, threads, &|part| Ok(reading.open(part)))?;
+            for (part, reader) in parts.iter_mut().zip(readers) {
+                match reader.and_then(|reader| reading.read(part, reader, &mut collector)) {
+                    Err(error) if reading.dataset.ignore_corrupt && error.kind == ErrorKind::Data && !collector.failed => {
+                        let (cause, origin) =
+                            ("a file cannot be read, or not to its end".into(), part.path.display().to_string());
+                        collector.output.malformed(Malformed { cause, error: error.message, raw: Vec::new(), origin })?;
+                    }
+                    outcome => outcome?,
                 }
-                outcome => outcome?,
             }
         }
         collector.flush()
@@ -292,9 +313,17 @@ impl SplitOutput for Completer<'_, '_> {
 }
 
 impl Part {
+    fn uri(&self) -> Option<url::Url> {
+        url::Url::from_file_path(&self.path).ok().or_else(|| {
+            let address = Address::of(&self.path).ok()?;
+            let mut uri = url::Url::parse(&address.with_key("").to_string()).ok()?;
+            uri.path_segments_mut().ok()?.extend(address.key.split('/'));
+            Some(uri)
+        })
+    }
+
     fn metadata(&self) -> StructArray {
-        let uri = url::Url::from_file_path(&self.path)
-            .map_or_else(|()| self.path.display().to_string(), String::from);
+        let uri = self.uri().map_or_else(|| self.path.display().to_string(), String::from);
         let text = |text: &str| Arc::new(StringArray::from(vec![text])) as ArrayRef;
         let number = |number: u64| Arc::new(Int64Array::from(vec![number as i64])) as ArrayRef;
         let modified =

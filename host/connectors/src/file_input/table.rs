@@ -1,5 +1,7 @@
 //! Files as a static table.
 
+use std::path::Path;
+
 use arrow::datatypes::SchemaRef;
 use wasmill_model::{Error, Result, query::InputSpec, refuse, time::Micros};
 use wasmill_text::datetime::parse_timestamp;
@@ -55,13 +57,14 @@ impl Table for FileTable {
         let mut files = scanner::list_files(&self.dataset.location, self.warnings.clone())?;
         files.retain(|file| self.modified_after < file.modified && file.modified < self.modified_before);
         files.sort_unstable_by(|a, b| a.name.cmp(&b.name));
-        let split::Planned { splits, missing } = split::plan(&self.dataset, &files, scan, &self.warnings)?;
-        match missing.first().filter(|_| !self.dataset.ignore_missing) {
-            None => Ok(splits),
-            Some(index) => Err(Error::unavailable(format!(
+        let ignores = self.dataset.ignore_missing;
+        let on_missing = move |_, path: &Path| match ignores {
+            true => Ok(()),
+            false => Err(Error::unavailable(format!(
                 "{} vanished while the table was being read; try again, or set `ignoreMissingFiles: true`",
-                self.dataset.location.path(&files[*index].name).display()
+                path.display()
             ))),
-        }
+        };
+        split::plan(&self.dataset, &files, scan, &self.warnings, Box::new(on_missing))
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! Writers put their rows in hidden files in the output folder. The commit entry lists those files
 //! with their final names, and publishing renames them. So a reader that just lists the folder sees
-//! only whole, committed files, and no log is needed to read it.
+//! only whole, committed files, and no log is needed to read it. An object store cannot rename a
+//! file, but there too each appears whole and a repeated move changes nothing.
 
 mod roll;
 mod stage;
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use stage::{Move, Stage, Target};
 use wasmill_model::{Error, OutputMode, Result, query::SinkSpec, refuse, time::Micros};
+use wasmill_storage::Listing;
 
 use crate::{
     Batch, BuildContext, Durable, RunContext, Sink, SinkWriter,
@@ -52,8 +54,8 @@ impl Run {
     }
 
     fn is_left_over(&self, name: &str) -> bool {
-        let epoch =
-            name.strip_prefix(&self.owner).and_then(|rest| rest.split('-').next()?.parse::<u64>().ok());
+        // While HDFS's client writes a file, it puts another dot in front.
+        let epoch = name.split_once(&self.owner).and_then(|(_, rest)| rest.split('-').next()?.parse::<u64>().ok());
         epoch.is_some_and(|epoch| epoch < self.epoch)
     }
 }
@@ -124,6 +126,15 @@ impl Sink for FileSink {
         Ok(())
     }
 
+    fn handover(&self) -> Option<Value> {
+        Some(Value::Bool(true))
+    }
+
+    /// A writer needs nothing but the context.
+    fn take_over(&mut self, context: &RunContext, _handover: &Value) -> Result<()> {
+        self.start(context, None)
+    }
+
     fn writer(&self, batch: Batch, partition: usize) -> Result<Box<dyn SinkWriter>> {
         if self.roller.is_on() {
             return self.roller.writer(&self.schema);
@@ -174,11 +185,13 @@ impl Sink for FileSink {
 
     fn sweep(&mut self) -> Result<()> {
         let (Target { storage, root, .. }, run) = (&*self.target, self.run()?);
-        storage.store.list(root, &mut |entry| match entry.to_str().is_some_and(|name| run.is_left_over(name))
-        {
-            true => storage.store.delete(&root.join(entry)),
-            false => Ok(()),
-        })
+        let mut left_over = Vec::new();
+        storage.store.entries(root, Listing { prefix: ".", ..Listing::default() }, &mut |entry| {
+            let name = entry.path.file_name().unwrap_or_default().to_string_lossy();
+            left_over.extend(run.is_left_over(&name).then_some(entry.path));
+            Ok(())
+        })?;
+        storage.store.delete_files(&left_over)
     }
 
     fn flush_at(&self) -> Option<Micros> {

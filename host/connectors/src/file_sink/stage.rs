@@ -13,7 +13,7 @@ use arrow::{
 };
 use serde::{Deserialize, Serialize};
 use wasmill_model::{Error, Result, Zone, refuse, types};
-use wasmill_storage::Storage;
+use wasmill_storage::{Address, Storage, is_remote};
 use wasmill_text::{display::Formatter, excerpt};
 
 use super::Run;
@@ -26,6 +26,7 @@ use crate::{
 const MAX_OPEN_FILES: usize = 16;
 const MAX_WAITING_BYTES: usize = 128 << 20;
 const MAX_NAME_BYTES: usize = 255;
+const MAX_KEY_BYTES: usize = 1024;
 /// A file's size is looked at after this many rows.
 const SIZE_CHECK_ROWS: usize = 1024;
 
@@ -243,12 +244,19 @@ impl Files {
         let (Target { storage, root, format, .. }, (batch, partition)) = (&*self.target, self.label);
         let id = uuid::Uuid::new_v4().simple().to_string();
         let from = self.run.hidden_name(&id);
-        let file = OutputFile::create(&*storage.store, &root.join(&from))?;
         let to = format!(
             "{folder}part-{batch:08}-{partition:03}-{:03}-{id}{}",
             self.moves.len(),
             format.extension
         );
+        let path = root.join(&to);
+        if is_remote(&path) && Address::of(&path)?.key.len() > MAX_KEY_BYTES {
+            return Err(Error::data(format!(
+                "a file in `{}` would have a key longer than {MAX_KEY_BYTES} bytes; shorten the path or the values",
+                excerpt(folder)
+            )));
+        }
+        let file = OutputFile::new(storage.store.stage(&root.join(&from), &path)?);
         self.moves.push(Move { from, to });
         format.encoder(schema, file)
     }

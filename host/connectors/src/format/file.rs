@@ -15,7 +15,7 @@ use std::{
 use bytes::Bytes;
 use parking_lot::Mutex;
 use wasmill_model::{Error, Result};
-use wasmill_storage::{Reader, Store, Upload};
+use wasmill_storage::{Reader, Upload};
 
 #[derive(Clone)]
 pub(crate) struct InputFile(Arc<Opened>);
@@ -119,12 +119,8 @@ struct Writing {
 }
 
 impl OutputFile {
-    pub fn create(store: &dyn Store, path: &Path) -> Result<Self> {
-        Ok(Self(Arc::new(Mutex::new(Writing {
-            upload: Some(store.upload(path)?),
-            written: 0,
-            failure: None,
-        }))))
+    pub fn new(upload: Box<dyn Upload>) -> Self {
+        Self(Arc::new(Mutex::new(Writing { upload: Some(upload), written: 0, failure: None })))
     }
 
     pub fn written(&self) -> u64 {

@@ -38,7 +38,7 @@ impl Lease {
             }
             // Compaction deletes what it does not know in these folders.
             for folder in [STATE, DATA].map(|name| checkpoint.root.join(name)) {
-                if checkpoint.exists(&folder)? && checkpoint.query_id()?.is_none() {
+                if checkpoint.store.stat(&folder)?.is_some() && checkpoint.query_id()?.is_none() {
                     refuse!(
                         "{} is not part of a checkpoint; give `checkpointLocation` a folder of its own",
                         folder.display()
@@ -58,7 +58,7 @@ impl Lease {
     }
 
     pub fn check(&self) -> Result<()> {
-        if !self.checkpoint.exists(&self.checkpoint.entry(EPOCHS, self.epoch + 1))? {
+        if !self.checkpoint.has_file(&self.checkpoint.entry(EPOCHS, self.epoch + 1))? {
             return Ok(());
         }
         Err(Error::fenced(format!(
@@ -75,7 +75,7 @@ impl Lease {
     /// lose those, so both ids are used up by commits that change nothing.
     pub fn settled_head(&self) -> Result<Head> {
         loop {
-            let head = self.checkpoint.head()?;
+            let head = self.checkpoint.read_head()?;
             if !head.planned.iter().any(|planned| planned.open)
                 && !head.commit.iter().any(|commit| commit.open)
             {

@@ -25,10 +25,11 @@ pub(crate) use retention::Retention;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use wasmill_connectors::Durable;
-use wasmill_model::{Result, refuse, time};
+use wasmill_model::{ErrorKind, Result, refuse, time};
 use wasmill_storage::{
-    Store,
+    PARALLEL_REQUESTS, Store,
     envelope::{Format, damaged},
+ in_parallel, is_remote,
 };
 
 const METADATA: Format = Format { kind: "metadata", version: 1 };
@@ -94,25 +95,23 @@ impl Checkpoint {
         Ok(numbers)
     }
 
-    fn exists(&self, path: &Path) -> Result<bool> {
-        Ok(self.store.stat(path)?.is_some())
+    fn has_file(&self, path: &Path) -> Result<bool> {
+        Ok(self.store.stat_file(path)?.is_some())
     }
 
     /// `None` if no query has started here.
     pub fn query_id(&self) -> Result<Option<String>> {
         let path = self.root.join(METADATA.kind);
-        if !self.exists(&path)? && self.numbers(OFFSETS)?.is_empty() {
-            return Ok(None);
+        let read = || METADATA.read_json(&*self.store, &path).map(|metadata: Metadata| Some(metadata.id));
+        match read() {
+            // A first start may have written both since the look.
+            Err(error) if error.is_missing() => if self.numbers(OFFSETS)?.is_empty() { Ok(None) } else { read() },
+            Err(error) if error.kind == ErrorKind::Corrupt && self.store.read(&path)?.starts_with(b"{\"id\"") => refuse!(
+                "{} is one of Spark's checkpoints; give wasmill a `checkpointLocation` of its own",
+                self.root.display()
+            ),
+            other => other,
         }
-        METADATA.read_json(&*self.store, &path).map(|metadata: Metadata| Some(metadata.id)).or_else(|error| {
-            if self.store.read(&path).is_ok_and(|bytes| bytes.starts_with(b"{\"id\"")) {
-                refuse!(
-                    "{} is one of Spark's checkpoints; give wasmill a `checkpointLocation` of its own",
-                    self.root.display()
-                );
-            }
-            Err(error)
-        })
     }
 
     pub(crate) fn commit(&self, batch: u64) -> Result<Commit> {
@@ -132,6 +131,12 @@ impl Checkpoint {
         Ok(numbers.split_off(start))
     }
 
+    /// Each batch's commit, or why it cannot be read.
+    fn commits(&self, batches: &[u64]) -> Result<Vec<Result<Commit>>> {
+        let threads = if is_remote(&self.root) { PARALLEL_REQUESTS } else { 1 };
+        in_parallel(batches, threads, &|batch| Ok(self.commit(*batch)))
+    }
+
     pub(crate) fn retained_commit(&self, batch: u64) -> Result<Commit> {
         match self.retained()?[..] {
             [first, .., last] if !(first..=last).contains(&batch) => {
@@ -145,9 +150,10 @@ impl Checkpoint {
 
     /// Safe to call while the query runs, when it gives a recent head.
     pub(crate) fn head(&self) -> Result<Head> {
-        if self.query_id()?.is_none() {
-            return Ok(Head::default());
-        }
+        if self.query_id()?.is_none() { Ok(Head::default()) } else { self.read_head() }
+    }
+
+    fn read_head(&self) -> Result<Head> {
         // Listed first, so that a running query can only make the commit newer.
         let logged = self.numbers(OFFSETS)?.pop();
         let mut head = Head { commit: self.newest_commit()?, ..Head::default() };
@@ -162,7 +168,7 @@ impl Checkpoint {
             _ => {}
         }
         head.published =
-            next == 0 || head.planned.is_some() || self.exists(&self.entry(PUBLISHED, next - 1))?;
+            next == 0 || head.planned.is_some() || self.has_file(&self.entry(PUBLISHED, next - 1))?;
         Ok(head)
     }
 
@@ -179,14 +185,15 @@ impl Checkpoint {
 
     pub fn batches(&self) -> Result<Vec<BatchSummary>> {
         let mut batches = Vec::new();
-        for batch_id in self.retained()? {
-            match self.commit(batch_id) {
+        for commit in self.commits(&self.retained()?)? {
+            match commit {
                 Ok(commit) => {
+                    let batch_id = commit.batch_id;
                     let watermark =
                         (!commit.stream_watermarks.is_empty()).then(|| time::iso(commit.watermark));
                     batches.push(BatchSummary { batch_id, timestamp: time::iso(commit.time), watermark });
                 }
-                Err(_) if !self.exists(&self.entry(COMMITS, batch_id))? => {}
+                Err(error) if error.is_missing() => {}
                 Err(error) => return Err(error),
             }
         }

@@ -23,14 +23,16 @@ impl Retention {
         let retained = &retained[retained.len().saturating_sub(keep as usize)..];
         let mut retention =
             Self { keep, oldest: retained.first().copied().unwrap_or(0), last_use: HashMap::new() };
-        for batch in retained {
-            retention.note(&checkpoint.commit(*batch)?);
+        for batches in retained.chunks(PARALLEL_REQUESTS) {
+            for commit in checkpoint.commits(batches)? {
+                retention.note(&commit?);
+            }
         }
         let mut garbage = Vec::new();
         for log in [COMMITS, OFFSETS, PUBLISHED] {
             let folder = checkpoint.root.join(log.kind);
             let stale = |name: &String| {
-                name.parse().map_or(name.ends_with(".tmp"), |batch: u64| batch < retention.oldest)
+                name.parse().map_or(name.contains(".tmp"), |batch: u64| batch < retention.oldest)
             };
             garbage
                 .extend(checkpoint.names(&folder)?.into_iter().filter(stale).map(|name| folder.join(name)));
@@ -47,7 +49,7 @@ impl Retention {
         }
         // A successor takes its epoch before it writes, so nothing listed before this check is its.
         lease.check()?;
-        garbage.iter().try_for_each(|path| checkpoint.store.delete(path))?;
+        checkpoint.store.delete_files(&garbage)?;
         Ok(retention)
     }
 
@@ -68,16 +70,14 @@ impl Retention {
             return Ok(());
         }
         lease.check()?;
+        let mut garbage = Vec::new();
         for batch in std::mem::replace(&mut self.oldest, floor)..floor {
-            [COMMITS, OFFSETS, PUBLISHED]
-                .iter()
-                .try_for_each(|log| checkpoint.store.delete(&checkpoint.entry(*log, batch)))?;
+            garbage.extend([COMMITS, OFFSETS, PUBLISHED].map(|log| checkpoint.entry(log, batch)));
         }
         for (kind, files) in &mut self.last_use {
-            for (name, _) in files.extract_if(|_, last| *last < floor) {
-                checkpoint.store.delete(&checkpoint.root.join(kind).join(name))?;
-            }
+            let unused = files.extract_if(|_, last| *last < floor);
+            garbage.extend(unused.map(|(name, _)| checkpoint.root.join(kind).join(name)));
         }
-        Ok(())
+        checkpoint.store.delete_files(&garbage)
     }
 }
