@@ -54,6 +54,9 @@ pub trait Source: Send {
 
     fn description(&self) -> String;
 
+    /// For a preview: a source that would start at its end, and so show nothing, starts about this many rows before it.
+    fn include_recent(&mut self, _rows: u64) {}
+
     /// Called once, before anything below. Building a source must have no side effects; this may.
     fn start(&mut self, context: &RunContext, committed: Option<&Durable>) -> Result<()>;
 

@@ -24,6 +24,7 @@ use crate::{
 };
 
 const SAMPLE_ROWS: usize = 1000;
+const RECENT_ROWS: u64 = 100;
 const SAMPLE_WAIT: Duration = Duration::from_secs(2);
 const MOST_LOG_LINES: usize = 200;
 /// The year 9999: it closes every window, and functions can still do sums with it.
@@ -174,8 +175,8 @@ pub fn batch_sql(
 impl Query {
     /// Runs the query on a few rows, touching no sink and no checkpoint.
     ///
-    /// A source without samples is read from its start. The watermark then jumps to the end of
-    /// time, so that every window closes and every event-time timer fires.
+    /// A source without samples is read from its start, or from just before `latest`. The watermark then
+    /// jumps to the end of time, so that every window closes and every event-time timer fires.
     pub fn preview(
         self,
         samples: &IndexMap<String, Vec<Value>>,
@@ -274,6 +275,7 @@ fn first_rows(
         signal: signal.clone(),
         warn: Arc::new(drop),
     };
+    source.include_recent(RECENT_ROWS);
     source.start(&context, None)?;
     let began = std::time::Instant::now();
     let mut collector = Collector::new(schema.clone(), SAMPLE_ROWS, true);

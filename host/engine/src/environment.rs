@@ -105,6 +105,9 @@ pub trait Observer: Send + Sync {
     /// A batch has begun. It ends with `progress`, or with the run.
     fn batch_began(&self, _batch_id: u64) {}
 
+    /// In real-time mode, where a batch begins only at its commit: a step has begun, or has ended.
+    fn stepping(&self, _is_stepping: bool) {}
+
     fn progress(&self, _progress: &Progress) {}
 
     /// There is no input: called when that begins, and every ten seconds while it lasts.

@@ -98,8 +98,10 @@ impl Driver {
                 batch.resume(looked);
                 batch.lap("latestOffset", Instant::now());
                 let before = self.dataflow.source_rows();
+                self.observer.stepping(true);
                 self.step(planned, batch, false)?;
                 self.dataflow.end_step()?;
+                self.observer.stepping(false);
                 batch.latencies.record(since.elapsed(), self.dataflow.source_rows() - before);
                 continue;
             }
@@ -121,7 +123,10 @@ impl Driver {
     fn empty_batch(&mut self) -> Result<OpenBatch> {
         let now = self.now();
         let (mut batch, planned) = (OpenBatch::new(Instant::now(), now), self.plan(now, Inputs::new()));
-        self.step(planned, &mut batch, false).map(|()| batch)
+        self.observer.stepping(true);
+        self.step(planned, &mut batch, false)?;
+        self.observer.stepping(false);
+        Ok(batch)
     }
 
     fn begin_commit(

@@ -1,5 +1,6 @@
 //! The sink. By default a writer sends each row at once, and the commit waits for the acknowledgements.
 //! With `exactlyOnce`, writers [`stage`] the rows, and a [`transaction`] sends them after the commit.
+//! On a cluster the workers send or stage, and the driver holds the transaction.
 
 mod producer;
 mod records;
@@ -12,10 +13,11 @@ use arrow::{array::RecordBatch, datatypes::SchemaRef};
 use parking_lot::Mutex;
 use producer::{Ledger, Producer};
 use records::{Records, Shaper};
-use serde::Deserialize;
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use stage::Stage;
-use transaction::{Session, Staged, Transactor};
+use transaction::{Part, Session, Staged, Transactor};
+use uuid::Uuid;
 use wasmill_connectors::{Batch, BuildContext, Durable, Publisher, RunContext, Sink, SinkWriter};
 use wasmill_model::{Error, Result, query::SinkSpec, refuse};
 use wasmill_storage::Store;
@@ -63,13 +65,26 @@ struct KafkaSink {
 
 struct Running {
     producer: Arc<Producer>,
+    folder: PathBuf,
+    /// The driver's, which ends the name of each staged file.
+    attempt: String,
+    /// `None` on a worker.
+    driving: Option<Driving>,
+}
+
+struct Driving {
     /// Even a sink that is no longer exactly-once may have a staged batch to publish.
     transactor: Arc<Mutex<Transactor>>,
     transactional_id: Option<String>,
-    folder: PathBuf,
-    attempt: String,
     /// By batch. Its writers share one, so that a Kafka partition's rows stay in the order of their coming.
     stages: Mutex<HashMap<u64, SharedStage>>,
+}
+
+/// What a writer has staged.
+#[derive(Serialize, Deserialize)]
+struct Report {
+    part: Part,
+    topic: String,
 }
 
 /// `None` once it is sealed.
@@ -100,46 +115,60 @@ impl Sink for KafkaSink {
             Transactor { link, store: self.store.clone(), folder: context.folder.clone(), session };
         self.running = Some(Running {
             producer: producer.into(),
-            transactor: Arc::new(Mutex::new(transactor)),
-            transactional_id: id,
             folder: context.folder.clone(),
             attempt: context.attempt.clone(),
-            stages: Mutex::default(),
+            driving: Some(Driving {
+                transactor: Arc::new(Mutex::new(transactor)),
+                transactional_id: id,
+                stages: Mutex::default(),
+            }),
         });
+        Ok(())
+    }
+
+    fn handover(&self) -> Option<Value> {
+        self.running.as_ref().map(|running| running.attempt.as_str().into())
+    }
+
+    fn take_over(&mut self, context: &RunContext, handover: &Value) -> Result<()> {
+        let attempt = String::deserialize(handover).map_err(Error::bug)?;
+        let link = Link::new(&self.settings, context);
+        let producer = Producer::connect(&link, &Producer::config(&link))?.into();
+        self.running = Some(Running { producer, folder: context.folder.clone(), attempt, driving: None });
         Ok(())
     }
 
     fn writer(&self, batch: Batch, _partition: usize) -> Result<Box<dyn SinkWriter>> {
         let running = self.running()?;
-        let route = match running.transactional_id {
-            None => Route::Direct(Arc::default()),
-            Some(_) => {
-                let stage = || {
-                    let sink: String = self.name.bytes().map(|byte| format!("{byte:02x}")).collect();
-                    let name = format!("kafka-{sink}-{}-{}", batch.id, running.attempt);
-                    Arc::new(Mutex::new(Some(Stage::new(&running.folder, name))))
-                };
-                Route::Staged(
-                    running.stages.lock().entry(batch.id).or_insert_with(stage).clone(),
-                    self.store.clone(),
-                )
+        let stage = || {
+            let sink: String = self.name.bytes().map(|byte| format!("{byte:02x}")).collect();
+            // A worker that was given up on may still be writing this batch.
+            let name = format!("kafka-{sink}-{}-{}-{}", batch.id, Uuid::new_v4().simple(), running.attempt);
+            Arc::new(Mutex::new(Some(Stage::new(&running.folder, name))))
+        };
+        let route = match (&self.id_prefix, &running.driving) {
+            (None, _) => Route::Direct(Arc::default()),
+            (Some(_), None) => Route::Staged(stage(), self.store.clone()),
+            (Some(_), Some(Driving { stages, .. })) => {
+                Route::Staged(stages.lock().entry(batch.id).or_insert_with(stage).clone(), self.store.clone())
             }
         };
         Ok(Box::new(Writer { shaper: self.shaper.clone(), producer: running.producer.clone(), route }))
     }
 
     fn seal(&mut self, batch: Batch, reports: Vec<Value>, _flush: bool) -> Result<Durable> {
-        let running = self.running()?;
-        running.stages.lock().remove(&batch.id);
-        let (Some(id), Some(report)) =
-            (&running.transactional_id, reports.into_iter().find(Value::is_object))
+        let driving = self.running()?.driving.as_ref().ok_or_else(|| Error::bug("a worker cannot seal"))?;
+        driving.stages.lock().remove(&batch.id);
+        let reports = reports.iter().filter(|report| !report.is_null()).map(Report::deserialize);
+        let mut reports = reports.collect::<Result<Vec<_>, _>>().map_err(Error::bug)?.into_iter();
+        let (Some(id), Some(Report { part: first, topic })) = (&driving.transactional_id, reports.next())
         else {
             return Ok(Durable::default());
         };
-        let mut value = report;
-        value["id"] = id.as_str().into();
-        let staged = Staged::deserialize(&value).map_err(Error::bug)?;
-        Ok(Durable { files: vec![staged.receipt(), staged.file], value })
+        let staged =
+            Staged { first, more: reports.map(|report| report.part).collect(), topic, id: id.clone() };
+        let files = staged.parts().map(|part| part.file.clone()).chain([staged.receipt()]).collect();
+        Ok(Durable { files, value: json!(staged) })
     }
 
     fn publish(&mut self, batch_id: u64, sealed: &Durable) -> Result<()> {
@@ -148,12 +177,12 @@ impl Sink for KafkaSink {
 
     fn publisher(&mut self, batch_id: u64, sealed: &Durable) -> Option<Publisher> {
         let running = self.running.as_ref().filter(|_| !sealed.value.is_null())?;
-        let (transactor, attempt) = (running.transactor.clone(), running.attempt.clone());
+        let (transactor, attempt) = (running.driving.as_ref()?.transactor.clone(), running.attempt.clone());
         let staged = Staged::deserialize(&sealed.value);
         Some(Box::new(move || {
             let staged = staged
                 .map_err(|error| Error::corrupt(format!("a Kafka sink's commit is damaged: {error}")))?;
-            transactor.lock().publish(batch_id, &staged, staged.file.ends_with(&format!("-{attempt}")))
+            transactor.lock().publish(batch_id, &staged, staged.first.file.ends_with(&format!("-{attempt}")))
         }))
     }
 }
@@ -191,11 +220,10 @@ impl SinkWriter for Writer {
         match &self.route {
             Route::Direct(ledger) => self.producer.settle(ledger).map(|()| Value::Null),
             Route::Staged(stage, store) => {
-                let Some(stage) = stage.lock().take().filter(|stage| stage.topic.is_some()) else {
-                    return Ok(Value::Null);
-                };
-                let (file, topic) = (stage.name.clone(), stage.topic.clone());
-                Ok(serde_json::json!({"file": file, "topic": topic, "size": stage.finish(&**store)?}))
+                let Some(stage) = stage.lock().take() else { return Ok(Value::Null) };
+                let Some(topic) = stage.topic.clone() else { return Ok(Value::Null) };
+                let part = Part { file: stage.name.clone(), size: stage.finish(&**store)? };
+                Ok(json!(Report { part, topic }))
             }
         }
     }

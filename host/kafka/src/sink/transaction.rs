@@ -37,17 +37,30 @@ type Call = dyn Fn(&ThreadedProducer<Listener>, Duration) -> KafkaResult<()> + S
 /// The sink's part of a commit entry.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Staged {
-    pub file: String,
-    pub size: u64,
+    #[serde(flatten)]
+    pub first: Part,
+    /// On a cluster, each writer stages a file of its own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub more: Vec<Part>,
     /// The marker is kept under its first partition.
     pub topic: String,
     /// Both the transactional id and the marker's group.
     pub id: String,
 }
 
+#[derive(Serialize, Deserialize)]
+pub(super) struct Part {
+    pub file: String,
+    pub size: u64,
+}
+
 impl Staged {
+    pub fn parts(&self) -> impl Iterator<Item = &Part> {
+        std::iter::once(&self.first).chain(&self.more)
+    }
+
     pub fn receipt(&self) -> String {
-        format!("{}.sent", self.file)
+        format!("{}.sent", self.first.file)
     }
 
     fn marker(&self, offset: Offset) -> KafkaResult<TopicPartitionList> {
@@ -72,7 +85,7 @@ pub(super) struct Session {
 impl Transactor {
     /// `is_ours` if this run staged the batch. Then no one else can have sent it without fencing our session.
     pub fn publish(&mut self, batch_id: u64, staged: &Staged, is_ours: bool) -> Result<()> {
-        let (file, receipt) = (self.folder.join(&staged.file), self.folder.join(staged.receipt()));
+        let receipt = self.folder.join(staged.receipt());
         if is_ours || self.store.stat(&receipt)?.is_none() {
             let (link, mut may_be_sent) = (self.link.clone(), !is_ours);
             link.persist(|_| {
@@ -81,8 +94,11 @@ impl Transactor {
                 let session =
                     session.map_or_else(|| Session::open(&link, &staged.id), Ok).map_err(setback)?;
                 if !(may_be_sent && session.has_sent(batch_id, staged)?) {
-                    let read =
-                        |each: &mut dyn FnMut(_) -> _| stage::read(&*self.store, &file, staged.size, each);
+                    let read = |each: &mut dyn FnMut(_) -> _| {
+                        staged.parts().try_for_each(|part| {
+                            stage::read(&*self.store, &self.folder.join(&part.file), part.size, each)
+                        })
+                    };
                     session.send(batch_id, staged, read).map_err(setback)?;
                 }
                 self.session = Some(session);
@@ -90,7 +106,7 @@ impl Transactor {
             })?;
             self.store.create(&receipt, &RECEIPT.seal(&[]))?;
         }
-        self.store.delete(&file)
+        staged.parts().try_for_each(|part| self.store.delete(&self.folder.join(&part.file)))
     }
 }
 

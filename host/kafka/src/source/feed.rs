@@ -26,6 +26,7 @@ use wasmill_model::{Error, Result};
 use super::{
     held::{Held, Record},
     offsets::Partition,
+    split::Supply,
     survey::Cluster,
 };
 use crate::client::{Consumer, Listener};
@@ -80,13 +81,21 @@ impl Fetcher {
         queue.ok_or_else(|| Error::bug(format!("{partition} has no queue")))
     }
 
-    pub fn report_loss(&self, loss: String) -> Result<()> {
+    fn report_loss(&self, loss: String) -> Result<()> {
         if self.fail_on_data_loss {
             return Err(Error::data(format!(
                 "{loss}; to go on without those records, set `failOnDataLoss: false`"
             )));
         }
         (self.cluster.link.warn)(format!("{loss}; going on, because `failOnDataLoss` is false"));
+        Ok(())
+    }
+
+    pub fn report_gone(&self, partition: &Partition) -> Result<()> {
+        if self.cluster.subscription.includes(partition) {
+            return self.report_loss(format!("{partition} is gone, perhaps with records that were not read"));
+        }
+        (self.cluster.link.warn)(format!("{partition} is no longer read, so its offset is forgotten"));
         Ok(())
     }
 
@@ -105,7 +114,7 @@ impl Fetcher {
 }
 
 pub(super) struct Feed {
-    pub partition: Partition,
+    partition: Partition,
     fetcher: Arc<Fetcher>,
     /// The queue may hold something.
     stirred: Arc<AtomicBool>,
@@ -114,6 +123,7 @@ pub(super) struct Feed {
 
 struct State {
     queue: PartitionQueue<Listener>,
+    is_assigned: bool,
     held: Held,
     /// Where the next read is expected to start.
     next: i64,
@@ -144,6 +154,7 @@ impl Feed {
     ) -> Result<Arc<Self>> {
         let state = State {
             queue: fetcher.queue_of(&partition)?,
+            is_assigned: false,
             held: Held::default(),
             next: start,
             fetched: start,
@@ -166,6 +177,7 @@ impl Feed {
         });
         // The callback tells only of a queue that was empty, and this one may hold outdated records.
         self.stirred.store(true, SeqCst);
+        state.is_assigned = true;
         self.fetcher.cluster.link.signal.wake();
         self.fetcher
             .consumer
@@ -187,7 +199,7 @@ impl Feed {
     /// Starts fetching again. What is in the queue is dropped, and what is held stays.
     fn fetch_from(&self, state: &mut State, offset: i64, known_end: i64) -> Result<()> {
         // After an offset that was out of range, librdkafka refuses a plain seek.
-        self.close()?;
+        self.unassign(state)?;
         // It also forgets a partition that is closed before its leader is known, along with its queue.
         state.queue = self.fetcher.queue_of(&self.partition)?;
         (state.fetched, state.known_end, state.has_delivered, state.is_drained) =
@@ -196,7 +208,7 @@ impl Feed {
     }
 
     fn move_to(&self, state: &mut State, offset: i64) -> Result<()> {
-        if std::mem::replace(&mut state.next, offset) == offset {
+        if std::mem::replace(&mut state.next, offset) == offset && state.is_assigned {
             return Ok(());
         }
         state.held = Held::default();
@@ -261,34 +273,6 @@ impl Feed {
         self.fetch_from(state, state.fetched.max(first), end)
     }
 
-    /// Gives each record in `from..to`. They were there when the range was chosen.
-    pub fn read(&self, from: i64, to: i64, each: &mut dyn FnMut(Record) -> Result<()>) -> Result<()> {
-        let state = &mut *self.state.lock();
-        if state.shortened_to.is_none() {
-            self.move_to(state, from)?;
-        }
-        let mut since = None;
-        loop {
-            while let Some(record) = state.held.pop_below(to) {
-                each(record)?;
-                since = None;
-            }
-            if state.fetched >= to || state.shortened_to.is_some() {
-                state.next = to;
-                return Ok(());
-            }
-            let (before, since) = (state.fetched, *since.get_or_insert_with(Instant::now));
-            self.take_in(state, Duration::ZERO)?;
-            if state.fetched == before {
-                self.look_past_gap(state, to, since)?;
-                self.fetcher
-                    .cluster
-                    .link
-                    .endure(since, || format!("offset {before} of {} did not come", self.partition))?;
-            }
-        }
-    }
-
     /// Waits a moment for a record, or finds out that there are none before `to`.
     fn look_past_gap(&self, state: &mut State, to: i64, since: Instant) -> Result<()> {
         // The client's position moves past transaction markers, which it does not deliver.
@@ -318,8 +302,51 @@ impl Feed {
         }
     }
 
-    /// Stops fetching.
-    pub fn close(&self) -> Result<()> {
+    /// Stops fetching until the next `reach` or `read`.
+    pub fn rest(&self) -> Result<()> {
+        let state = &mut *self.state.lock();
+        state.held = Held::default();
+        self.unassign(state)
+    }
+
+    /// Whether a read in this process has just come up to the offset.
+    pub fn has_read_to(&self, offset: i64) -> bool {
+        self.state.lock().next == offset
+    }
+
+    fn unassign(&self, state: &mut State) -> Result<()> {
+        if !std::mem::take(&mut state.is_assigned) {
+            return Ok(());
+        }
         self.fetcher.consumer.incremental_unassign(&self.at(0)?).map_err(|error| self.failure(error))
+    }
+}
+
+impl Supply for Feed {
+    fn read(&self, from: i64, to: i64, each: &mut dyn FnMut(Record) -> Result<()>) -> Result<()> {
+        let state = &mut *self.state.lock();
+        if state.shortened_to.is_none() {
+            self.move_to(state, from)?;
+        }
+        let mut since = None;
+        loop {
+            while let Some(record) = state.held.pop_below(to) {
+                each(record)?;
+                since = None;
+            }
+            if state.fetched >= to || state.shortened_to.is_some() {
+                state.next = to;
+                return Ok(());
+            }
+            let (before, since) = (state.fetched, *since.get_or_insert_with(Instant::now));
+            self.take_in(state, Duration::ZERO)?;
+            if state.fetched == before {
+                self.look_past_gap(state, to, since)?;
+                self.fetcher
+                    .cluster
+                    .link
+                    .endure(since, || format!("offset {before} of {} did not come", self.partition))?;
+            }
+        }
     }
 }

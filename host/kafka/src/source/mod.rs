@@ -1,12 +1,14 @@
 //! The source. Its offsets live in the checkpoint, so it joins no consumer group and commits to none.
 //!
 //! A [`stream`] chooses ranges from what a [`survey`] and each partition's [`feed`] have seen, with no
-//! round trip of its own. A [`split`] reads a part of a range into [`rows`].
+//! round trip of its own. A [`split`] reads a part of a range into [`rows`]. On a worker, the
+//! splits come from a [`portable`] copy.
 
 mod feed;
 mod held;
 mod offsets;
 mod options;
+mod portable;
 mod rows;
 mod split;
 mod stream;
@@ -17,8 +19,10 @@ use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use options::{EARLIEST, LATEST, Reading};
+use portable::Portable;
 use rows::{Layout, Selection};
 use serde_json::{Value, json};
+use split::Readers;
 use stream::Stream;
 use values::ValueFormat;
 use wasmill_connectors::{
@@ -30,7 +34,7 @@ use crate::settings::Settings;
 
 pub fn source(spec: &InputSpec, context: &BuildContext) -> Result<Box<dyn Source>> {
     let description = Description::parse(spec, context, LATEST)?;
-    Ok(Box::new(KafkaSource { description, stream: None, selection: None }))
+    Ok(Box::new(KafkaSource { description, stream: None, portable: None, selection: None }))
 }
 
 pub fn table(spec: &InputSpec, context: &BuildContext) -> Result<Arc<dyn Table>> {
@@ -67,6 +71,8 @@ impl Description {
 struct KafkaSource {
     description: Description,
     stream: Option<Stream>,
+    /// In a copy that gives splits without having been started.
+    portable: Option<Portable>,
     selection: Option<Arc<Selection>>,
 }
 
@@ -89,6 +95,10 @@ impl Source for KafkaSource {
         self.description.reading.subscription.describe()
     }
 
+    fn include_recent(&mut self, rows: u64) {
+        self.description.reading.recent = rows;
+    }
+
     fn start(&mut self, context: &RunContext, committed: Option<&Durable>) -> Result<()> {
         let committed = committed.map(|durable| stream::stored(&durable.value["offsets"])).transpose()?;
         self.stream = Some(Stream::start(&self.description, context, committed)?);
@@ -104,11 +114,21 @@ impl Source for KafkaSource {
     }
 
     fn splits(&mut self, range: &Range, scan: &Scan) -> Result<Vec<Box<dyn Split>>> {
-        let stretches = self.stream()?.stretches(range)?;
+        let (stretches, readers) = match &self.stream {
+            Some(stream) => (stream.stretches(range)?, Readers::Alone),
+            None => {
+                let portable = self.portable.get_or_insert_with(|| Portable::new(&self.description));
+                (portable.stretches(range)?, Readers::Many)
+            }
+        };
         let known = self.selection.take().filter(|selection| selection.positions == scan.columns);
         let selection = known
             .map_or_else(|| Selection::new(&self.description.layout, &scan.columns).map(Arc::new), Ok)?;
-        Ok(split::cut(stretches, self.selection.insert(selection)))
+        Ok(split::cut(stretches, self.selection.insert(selection), readers))
+    }
+
+    fn is_portable(&self) -> bool {
+        true
     }
 
     fn seal(&mut self, _batch_id: u64, range: Option<&Range>) -> Result<Durable> {
@@ -144,6 +164,20 @@ impl Table for Description {
     }
 }
 
+/// For reading that the driver has not started: a table's, or a worker's.
+fn context_apart() -> RunContext {
+    RunContext {
+        query_id: "table".into(),
+        attempt: String::new(),
+        epoch: 0,
+        folder: Default::default(),
+        parallelism: 1,
+        real_time: false,
+        signal: Arc::default(),
+        warn: Arc::new(|message| tracing::warn!("{message}")),
+    }
+}
+
 /// A table's one split, which runs a source up to what is there now.
 struct Whole(Description, Arc<Selection>);
 
@@ -153,20 +187,10 @@ impl Split for Whole {
     }
 
     fn read(self: Box<Self>, output: &mut dyn SplitOutput) -> Result<()> {
-        let context = RunContext {
-            query_id: "table".into(),
-            attempt: String::new(),
-            epoch: 0,
-            folder: Default::default(),
-            parallelism: 1,
-            real_time: false,
-            signal: Arc::default(),
-            warn: Arc::new(|message| tracing::warn!("{message}")),
-        };
-        let mut stream = Stream::start(&self.0, &context, None)?;
+        let mut stream = Stream::start(&self.0, &context_apart(), None)?;
         stream.close(true);
         let stretches = stream.next_range()?.map(|range| stream.stretches(&range)).transpose()?;
-        split::cut(stretches.unwrap_or_default(), &self.1)
+        split::cut(stretches.unwrap_or_default(), &self.1, Readers::Alone)
             .into_iter()
             .try_for_each(|split| split.read(output))
     }

@@ -10,6 +10,13 @@ pub(super) struct Partition {
     pub number: i32,
 }
 
+impl Partition {
+    /// Its name for a watermark that follows the slowest partition.
+    pub fn lane(&self) -> Arc<str> {
+        format!("{}-{}", self.topic, self.number).into()
+    }
+}
+
 impl fmt::Display for Partition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "topic {} partition {}", self.topic, self.number)

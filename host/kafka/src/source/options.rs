@@ -193,6 +193,8 @@ pub(super) struct Reading {
     pub starting: Bound,
     /// What to do in a partition that has nothing at or after a starting timestamp.
     pub latest_if_no_match: bool,
+    /// A start at `latest` is moved back by about this many offsets in all.
+    pub recent: u64,
     pub ending: Option<Bound>,
     pub most: Option<u64>,
     /// With the time after which fewer will do.
@@ -215,6 +217,7 @@ impl Reading {
             subscription: Subscription::parse(options)?,
             starting: Bound::parse(options, "starting")?.unwrap_or(Bound::everywhere(default_start)),
             latest_if_no_match: strategy.unwrap_or(false),
+            recent: 0,
             ending: Bound::parse(options, "ending")?,
             most,
             least: least.map(|least| (least, delay)),

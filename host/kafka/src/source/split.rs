@@ -5,12 +5,14 @@ use std::sync::{
     mpsc::{self, Receiver, Sender},
 };
 
-use wasmill_connectors::{BATCH_ROWS, Split, SplitOutput};
+use wasmill_connectors::{BATCH_ROWS, Range, Split, SplitOutput};
 use wasmill_model::{Error, Result};
 
 use super::{
-    feed::Feed,
+    held::Record,
+    offsets::Partition,
     rows::{Rows, Selection},
+    stream::stored,
 };
 
 /// Below this many offsets, more threads cost more than they save.
@@ -20,13 +22,43 @@ const SLICE: i64 = 2 * BATCH_ROWS as i64;
 const MOST_SLICES: i64 = 4096;
 const BYTES_PER_RECORD: u64 = 256;
 
+/// Where one partition's records come from.
+pub(super) trait Supply: Send + Sync {
+    /// Gives each record in `from..to`. They were there when the range was chosen.
+    fn read(&self, from: i64, to: i64, each: &mut dyn FnMut(Record) -> Result<()>) -> Result<()>;
+}
+
 #[derive(Clone)]
 pub(super) struct Stretch {
-    pub feed: Arc<Feed>,
-    pub from: i64,
-    pub to: i64,
+    partition: Partition,
+    /// `None` if the partition has gone. The stretch still counts, so that every process cuts the same splits.
+    supply: Option<Arc<dyn Supply>>,
+    from: i64,
+    to: i64,
     /// Its name for the watermark, if that follows the slowest partition.
-    pub lane: Option<Arc<str>>,
+    lane: Option<Arc<str>>,
+}
+
+/// A stretch for each partition that moves in the range.
+pub(super) fn stretches(
+    range: &Range,
+    has_lanes: bool,
+    mut supply: impl FnMut(&Partition) -> Result<Option<Arc<dyn Supply>>>,
+) -> Result<Vec<Stretch>> {
+    let stretch = |(partition, from): (Partition, i64)| {
+        let to = range.end[&*partition.topic][partition.number.to_string()].as_i64().unwrap_or(from);
+        let (supply, lane) = (supply(&partition)?, has_lanes.then(|| partition.lane()));
+        Ok(Stretch { partition, supply, from, to, lane })
+    };
+    stored(&range.detail)?.into_iter().map(stretch).collect()
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Readers {
+    /// This process reads every slice, so a partition's slices take turns and its feed never seeks.
+    Alone,
+    /// A slice cannot wait for one that another process may be reading.
+    Many,
 }
 
 struct Slice {
@@ -42,7 +74,11 @@ fn length(stretches: &[Stretch]) -> i64 {
 }
 
 /// Slices go round the partitions, so that threads seldom wait for each other and every queue drains.
-pub(super) fn cut(stretches: Vec<Stretch>, selection: &Arc<Selection>) -> Vec<Box<dyn Split>> {
+pub(super) fn cut(
+    stretches: Vec<Stretch>,
+    selection: &Arc<Selection>,
+    readers: Readers,
+) -> Vec<Box<dyn Split>> {
     let slice =
         |stretches, after, done| Box::new(Slice { stretches, selection: selection.clone(), after, done });
     match length(&stretches) {
@@ -56,7 +92,8 @@ pub(super) fn cut(stretches: Vec<Stretch>, selection: &Arc<Selection>) -> Vec<Bo
         for (round, from) in (stretch.from..stretch.to).step_by(step as usize).enumerate() {
             let (done, next) = mpsc::channel();
             let part = Stretch { from, to: stretch.to.min(from.saturating_add(step)), ..stretch.clone() };
-            slices.push((round, slice(vec![part], after.replace(next), Some(done))));
+            let turn = after.replace(next).filter(|_| readers == Readers::Alone);
+            slices.push((round, slice(vec![part], turn, Some(done))));
         }
     }
     slices.sort_by_key(|(round, _)| *round);
@@ -82,12 +119,13 @@ impl Split for Slice {
                 }
             };
             let mut rows = fresh();
-            for Stretch { feed, from, to, .. } in group {
-                feed.read(*from, *to, &mut |record| {
+            for Stretch { partition, supply, from, to, .. } in group {
+                let Some(supply) = supply else { continue };
+                supply.read(*from, *to, &mut |record| {
                     if rows.is_full() {
                         send(std::mem::replace(&mut rows, fresh()))?;
                     }
-                    rows.push(&feed.partition, &record);
+                    rows.push(partition, &record);
                     Ok(())
                 })?;
             }

@@ -11,7 +11,7 @@ use super::{
     feed::{Feed, Fetcher, Reach},
     offsets::{self, Offsets, Partition},
     options::{EARLIEST, LATEST, Reading, Values},
-    split::Stretch,
+    split::{self, Stretch},
     survey::{Cluster, Surveyor},
 };
 use crate::client::{Link, hear};
@@ -29,6 +29,8 @@ struct Cursor {
     /// Where `availableNow` or an ending option stops.
     stop: i64,
     misses: u32,
+    /// Workers read it, so the feed rests and only surveys tell of new records.
+    is_read_elsewhere: bool,
 }
 
 impl Cursor {
@@ -96,7 +98,7 @@ impl Stream {
         };
         let starts = committed.map_or_else(|| stream.starting_offsets(&latest), Ok)?;
         for partition in starts.keys().filter(|partition| !latest.contains_key(partition)) {
-            stream.report_gone(partition)?;
+            stream.fetcher.report_gone(partition)?;
         }
         stream.open(&latest, &starts)?;
         stream.is_unsaved |=
@@ -114,7 +116,14 @@ impl Stream {
     }
 
     fn starting_offsets(&self, latest: &Offsets) -> Result<Offsets> {
-        let Reading { starting, latest_if_no_match, .. } = &self.reading;
+        let Reading { starting, latest_if_no_match, recent, .. } = &self.reading;
+        if *recent > 0 && matches!(starting.values, Values::Same(LATEST)) {
+            let mut starts = self.fetcher.cluster.look_up(latest.keys(), EARLIEST)?;
+            let filled = starts.iter().filter(|(partition, first)| latest[*partition] > **first).count();
+            let each = recent.div_ceil(filled.max(1) as u64) as i64;
+            starts.iter_mut().for_each(|(partition, first)| *first = (latest[partition] - each).max(*first));
+            return Ok(starts);
+        }
         self.fetcher.cluster.resolve(starting, latest, |partition| {
             if !latest_if_no_match {
                 refuse!(
@@ -127,18 +136,6 @@ impl Stream {
         })
     }
 
-    fn report_gone(&self, partition: &Partition) -> Result<()> {
-        if self.reading.subscription.includes(partition) {
-            return self
-                .fetcher
-                .report_loss(format!("{partition} is gone, perhaps with records that were not read"));
-        }
-        (self.fetcher.cluster.link.warn)(format!(
-            "{partition} is no longer read, so its offset is forgotten"
-        ));
-        Ok(())
-    }
-
     /// Starts reading the partitions of `latest`: at their earliest offset, unless `starts` has one.
     fn open(&mut self, latest: &Offsets, starts: &Offsets) -> Result<()> {
         for (partition, first) in self.fetcher.cluster.look_up(latest.keys(), EARLIEST)? {
@@ -149,15 +146,16 @@ impl Stream {
             } else if start > end {
                 self.fetcher.report_shortened(&partition, start, end)?;
             }
-            let (next, lane) = (start.clamp(first, end), format!("{}-{}", partition.topic, partition.number));
+            let next = start.clamp(first, end);
             let feed = Feed::open(&self.fetcher, partition.clone(), next, end)?;
             let cursor = Cursor {
                 feed,
-                lane: self.has_lanes.then(|| lane.into()),
+                lane: self.has_lanes.then(|| partition.lane()),
                 next,
                 latest: end,
                 stop: i64::MAX,
                 misses: 0,
+                is_read_elsewhere: false,
             };
             self.cursors.insert(partition, cursor);
         }
@@ -182,8 +180,8 @@ impl Stream {
         }
         let gone: Vec<_> = self.cursors.extract_if(.., |_, cursor| cursor.misses >= MISSES).collect();
         for (partition, cursor) in gone {
-            self.report_gone(&partition)?;
-            cursor.feed.close()?;
+            self.fetcher.report_gone(&partition)?;
+            cursor.feed.rest()?;
             self.is_unsaved = true;
         }
         if survey.is_empty() || self.is_closed { Ok(()) } else { self.open(&survey, &Offsets::new()) }
@@ -195,6 +193,11 @@ impl Stream {
             self.absorb(survey)?;
         }
         for cursor in self.cursors.values_mut() {
+            // It takes a fetch to tell a shortened partition from a leader that lags.
+            cursor.is_read_elsewhere &= cursor.latest >= cursor.next;
+            if cursor.is_read_elsewhere {
+                continue;
+            }
             match cursor.feed.reach(cursor.next)? {
                 Reach::Fetched(fetched) => cursor.latest = cursor.latest.max(fetched),
                 Reach::ShortenedTo(end) => (cursor.next, cursor.latest, self.is_unsaved) = (end, end, true),
@@ -217,17 +220,10 @@ impl Stream {
     }
 
     pub fn stretches(&self, range: &Range) -> Result<Vec<Stretch>> {
-        let mut stretches = Vec::new();
-        for (partition, from) in stored(&range.detail)? {
-            let to = range.end[&*partition.topic][partition.number.to_string()].as_i64().unwrap_or(from);
-            match self.cursors.get(&partition) {
-                Some(Cursor { feed, lane, .. }) => {
-                    stretches.push(Stretch { feed: feed.clone(), from, to, lane: lane.clone() })
-                }
-                None => self.report_gone(&partition)?,
-            }
-        }
-        Ok(stretches)
+        split::stretches(range, self.has_lanes, |partition| match self.cursors.get(partition) {
+            Some(cursor) => Ok(Some(cursor.feed.clone())),
+            None => self.fetcher.report_gone(partition).map(|()| None),
+        })
     }
 
     pub fn seal(&mut self, range: Option<&Range>) -> Result<Value> {
@@ -239,7 +235,16 @@ impl Stream {
                 ends.extend(self.fetcher.cluster.look_up(later, EARLIEST)?);
             }
             for (partition, cursor) in &mut self.cursors {
-                cursor.next = ends.get(partition).copied().unwrap_or(cursor.next);
+                let Some(&end) = ends.get(partition).filter(|end| **end != cursor.next) else { continue };
+                (cursor.next, cursor.is_read_elsewhere) = (end, !cursor.feed.has_read_to(end));
+                if cursor.is_read_elsewhere {
+                    cursor.feed.rest()?;
+                }
+            }
+            self.surveyor.hurry(self.cursors.values().any(|cursor| cursor.is_read_elsewhere));
+            // What came while the range was being read is the backlog of a query that cannot keep up.
+            for (partition, latest) in self.surveyor.peek() {
+                self.cursors.entry(partition).and_modify(|cursor| cursor.latest = cursor.latest.max(latest));
             }
         }
         self.is_unsaved = false;

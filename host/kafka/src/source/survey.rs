@@ -5,6 +5,7 @@
 use std::{
     sync::{
         Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
         mpsc::{self, RecvTimeoutError, Sender},
     },
     thread::JoinHandle,
@@ -22,11 +23,12 @@ use super::{
 use crate::client::{Consumer, Link, Setback, hear, partitions_of};
 
 const INTERVAL: Duration = Duration::from_secs(1);
+const HURRIED_INTERVAL: Duration = Duration::from_millis(200);
 
 pub(super) struct Cluster {
     pub link: Arc<Link>,
     client: Consumer,
-    subscription: Subscription,
+    pub subscription: Subscription,
 }
 
 impl Cluster {
@@ -132,6 +134,7 @@ impl Cluster {
 pub(super) struct Surveyor {
     link: Arc<Link>,
     newest: Arc<Mutex<Option<Result<Offsets>>>>,
+    is_hurried: Arc<AtomicBool>,
     running: Option<(Sender<()>, JoinHandle<()>)>,
 }
 
@@ -140,9 +143,11 @@ impl Surveyor {
     pub fn start(cluster: Arc<Cluster>, meanwhile: impl Fn() + Send + 'static) -> Result<Self> {
         let (link, newest, (alive, dropped)) =
             (cluster.link.clone(), Arc::<Mutex<_>>::default(), mpsc::channel());
-        let mailbox = newest.clone();
+        let is_hurried = Arc::<AtomicBool>::default();
+        let (mailbox, hurried) = (newest.clone(), is_hurried.clone());
+        let interval = move || if hurried.load(Relaxed) { HURRIED_INTERVAL } else { INTERVAL };
         let work = move || {
-            while dropped.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
+            while dropped.recv_timeout(interval()) == Err(RecvTimeoutError::Timeout) {
                 meanwhile();
                 let survey = cluster.survey();
                 *mailbox.lock() = Some(survey);
@@ -150,7 +155,17 @@ impl Surveyor {
             }
         };
         let thread = std::thread::Builder::new().name("wasmill-kafka".into()).spawn(work);
-        Ok(Self { link, newest, running: Some((alive, thread.map_err(Error::unavailable)?)) })
+        Ok(Self { link, newest, is_hurried, running: Some((alive, thread.map_err(Error::unavailable)?)) })
+    }
+
+    /// Surveys more often, for when nothing else tells of new records.
+    pub fn hurry(&self, hurry: bool) {
+        self.is_hurried.store(hurry, Relaxed);
+    }
+
+    /// A copy of what [`Self::take`] would give, or nothing.
+    pub fn peek(&self) -> Offsets {
+        self.newest.lock().clone().and_then(Result::ok).unwrap_or_default()
     }
 
     /// The newest survey, if it has not been taken.

@@ -9,7 +9,11 @@ use std::{
 use indexmap::IndexMap;
 use parking_lot::{Condvar, Mutex};
 use wasmill_engine::{Column, MemoryTables};
-use wasmill_model::{Result, progress::Progress};
+use wasmill_model::{
+    Result,
+    progress::Progress,
+    time::{self, Clock, Micros, SystemClock},
+};
 
 use super::{
     definition::{Definition, Fault, Intent, Stored},
@@ -52,11 +56,23 @@ pub(super) struct Live {
     /// The fault that it is recovering from, until it has got through a batch or found no input.
     pub fault: Option<Fault>,
     pub retry_at: Option<String>,
-    pub busy_since: Option<(Instant, String)>,
+    /// When the start, the batch or the real-time commit in hand began.
+    pub busy_since: Option<Moment>,
+    /// When the real-time step in hand began. Steps go on during a commit.
+    pub stepping_since: Option<Moment>,
     pub totals: Totals,
     last_progress: Option<Progress>,
     trend: VecDeque<Trend>,
     tails: IndexMap<String, Tail>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Moment(Instant, Micros);
+
+impl Moment {
+    pub fn now() -> Self {
+        Self(Instant::now(), SystemClock.now())
+    }
 }
 
 /// Since the server started.
@@ -80,7 +96,11 @@ struct Tail {
 
 impl Live {
     pub fn begin_work(&mut self) {
-        self.busy_since = Some((Instant::now(), crate::now()));
+        self.busy_since = Some(Moment::now());
+    }
+
+    pub fn end_work(&mut self) {
+        (self.busy_since, self.stepping_since) = (None, None);
     }
 
     fn remember(&mut self, progress: Progress) {
@@ -225,6 +245,7 @@ impl Handle {
             (None, Intent::Failed(fault)) => (QueryState::Failed, Some(fault)),
         };
         let (error_code, error) = fault.map(|fault| (fault.code, fault.message)).unzip();
+        let busy_since = live.busy_since.into_iter().chain(live.stepping_since).min();
         wire::Query {
             name: self.name.clone(),
             id,
@@ -232,8 +253,8 @@ impl Handle {
             state,
             error,
             error_code,
-            stalled: live.busy_since.as_ref().is_some_and(|(since, _)| since.elapsed() > stall_after),
-            busy_since: live.busy_since.as_ref().map(|(_, time)| time.clone()),
+            stalled: busy_since.is_some_and(|Moment(since, _)| since.elapsed() > stall_after),
+            busy_since: busy_since.map(|Moment(_, time)| time::iso(time)),
             retry_at: live.retry_at.clone(),
             restarts: live.totals.restarts,
             revision,

@@ -20,7 +20,7 @@ use wasmill_model::{
 
 use super::{
     definition::{Intent, environment},
-    handle::{Handle, clip},
+    handle::{Handle, Moment, clip},
 };
 use crate::{
     rows,
@@ -109,7 +109,7 @@ fn back_off(handle: &Handle, error: &Error, pause: Duration) -> Duration {
     let pause = if live.fault.replace(error.into()).is_none() { FIRST_PAUSE } else { pause };
     live.state = Some(QueryState::Restarting);
     live.retry_at = Some(time::iso(SystemClock.now() + pause.as_micros() as i64));
-    live.busy_since = None;
+    live.end_work();
     live.totals.restarts += 1;
     drop(live);
     handle.moved.notify_all();
@@ -129,7 +129,8 @@ impl Drop for Ending {
             );
         }
         let mut live = self.0.live.lock();
-        (live.state, live.fault, live.retry_at, live.busy_since) = (None, None, None, None);
+        (live.state, live.fault, live.retry_at) = (None, None, None);
+        live.end_work();
         self.0.moved.notify_all();
     }
 }
@@ -229,6 +230,10 @@ impl Observer for Run {
 
     fn batch_began(&self, _batch_id: u64) {
         self.handle.live.lock().begin_work();
+    }
+
+    fn stepping(&self, is_stepping: bool) {
+        self.handle.live.lock().stepping_since = is_stepping.then(Moment::now);
     }
 
     fn progress(&self, progress: &Progress) {

@@ -83,6 +83,8 @@ impl Input {
 struct HttpSource {
     input: Arc<Input>,
     start: Start,
+    /// A start at `latest` is moved back by this many rows.
+    recent: u64,
     max_rows: u64,
     running: Option<(RunContext, Position)>,
     /// The end of the stream, as last seen or as frozen.
@@ -119,6 +121,7 @@ pub fn build(streams: &Arc<Streams>, spec: &InputSpec, context: &BuildContext) -
         input: input.into(),
         start: start.unwrap_or(Start::Earliest),
         max_rows: options.positive("maxOffsetsPerTrigger")?.unwrap_or(u64::MAX),
+        recent: 0,
         running: None,
         known_end: 0,
         frozen: false,
@@ -148,6 +151,10 @@ impl Source for HttpSource {
         format!("HttpSource[{}]", self.input.stream)
     }
 
+    fn include_recent(&mut self, rows: u64) {
+        self.recent = rows;
+    }
+
     fn start(&mut self, context: &RunContext, committed: Option<&Durable>) -> Result<()> {
         let Input { streams, stream, .. } = &*self.input;
         streams.subscribe(stream, &context.signal);
@@ -167,7 +174,7 @@ impl Source for HttpSource {
                 info.offsets.start
             }
             (None, Start::Earliest) => info.offsets.start,
-            (None, Start::Latest) => info.offsets.end,
+            (None, Start::Latest) => info.offsets.end.saturating_sub(self.recent).max(info.offsets.start),
             (None, Start::Offset(offset)) if offset <= info.offsets.end => offset,
             (None, Start::Offset(offset)) => {
                 refuse!(
@@ -176,6 +183,10 @@ impl Source for HttpSource {
                 )
             }
         };
+        if context.real_time {
+            // A long step would hold up the timers and the commits.
+            self.max_rows = self.max_rows.min((BATCH_ROWS * context.parallelism) as u64);
+        }
         self.known_end = info.offsets.end;
         // An empty first batch commits the start, or a restart would move `latest` past unread rows.
         self.must_commit = committed.is_none() && matches!(self.start, Start::Latest);
