@@ -7,7 +7,7 @@ use wasmill_model::Result;
 
 use crate::{live::say, query_file};
 
-pub fn run(args: query_file::Args, runtime: Arc<Runtime>) -> Result<ExitCode> {
+pub fn run(args: query_file::Local, runtime: Arc<Runtime>) -> Result<ExitCode> {
     let (_, query) = args.prepare(runtime)?;
     let (description, compatibility) = (query.describe(), query.compatibility()?);
     compatibility.require()?;

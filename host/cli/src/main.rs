@@ -33,7 +33,7 @@ enum Command {
     /// Run one query, with no server
     Run(run::Args),
     /// Check a query, and print its plan and output schema
-    Check(query_file::Args),
+    Check(query_file::Local),
     /// List a checkpoint's state, or run SQL over it
     State(state::Args),
     /// Run queries behind a REST API and a web UI

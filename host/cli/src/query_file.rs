@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use wasmill_engine::{Environment, Query, Runtime};
+use wasmill_engine::{Environment, Query, Runtime, Warehouse};
 use wasmill_model::{Error, ErrorKind, QuerySpec, Result, document};
 use wasmill_storage::Storage;
 
@@ -18,6 +18,16 @@ pub struct Args {
     /// The value of a ${var:NAME} (repeatable)
     #[arg(long = "var", value_name = "NAME=VALUE", value_parser = variable)]
     pub vars: Vec<(String, String)>,
+}
+
+/// A query file that this process is to plan itself.
+#[derive(clap::Args)]
+pub struct Local {
+    #[command(flatten)]
+    file: Args,
+    /// The folder or the object store URL that holds named tables
+    #[arg(long, value_name = "DIR", env = "WASMILL_WAREHOUSE")]
+    warehouse: Option<String>,
 }
 
 fn variable(text: &str) -> Result<(String, String), &'static str> {
@@ -46,12 +56,19 @@ impl Args {
         };
         read().map_err(|error| self.blame(error))
     }
+}
 
+impl Local {
     pub fn prepare(&self, runtime: Arc<Runtime>) -> Result<(QuerySpec, Query)> {
-        let (_, mut spec) = self.read()?;
-        spec.name = spec.name.or(self.query.file_stem().map(|stem| stem.to_string_lossy().into()));
-        let environment = Environment::local(runtime, Storage::local(self.folder()));
-        let query = Query::prepare(&spec, &environment).map_err(|error| self.blame(error))?;
+        let file = &self.file;
+        let (_, mut spec) = file.read()?;
+        spec.name = spec.name.or(file.query.file_stem().map(|stem| stem.to_string_lossy().into()));
+        let storage = Storage::local(file.folder());
+        let open = |location| Warehouse::new(storage.clone().with_base(Path::new(".")), location);
+        let warehouse = self.warehouse.as_deref().map(open).transpose();
+        let warehouse = warehouse.map_err(|error| error.context("--warehouse"))?;
+        let environment = Environment { warehouse, ..Environment::local(runtime, storage) };
+        let query = Query::prepare(&spec, &environment).map_err(|error| file.blame(error))?;
         Ok((spec, query))
     }
 }

@@ -17,7 +17,7 @@ use crate::{
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    file: query_file::Args,
+    file: query_file::Local,
     /// Append a line of Spark's progress JSON to this file for each batch
     #[arg(long, value_name = "FILE")]
     progress: Option<PathBuf>,

@@ -15,6 +15,9 @@ pub struct Args {
     /// The folder for the catalog, modules and checkpoints. Relative paths in queries start at its `files`
     #[arg(long, value_name = "DIR", default_value = "wasmill-data")]
     data: PathBuf,
+    /// The folder or the object store URL that holds named tables [default: `warehouse` in the data folder]
+    #[arg(long, value_name = "DIR", env = "WASMILL_WAREHOUSE")]
+    warehouse: Option<String>,
     /// A further folder that queries may read and write (repeatable)
     #[arg(long, value_name = "DIR", value_parser = folder)]
     allow_path: Vec<PathBuf>,
@@ -69,6 +72,7 @@ pub fn run(args: Args, runtime: Arc<Runtime>, private: Vec<PathBuf>) -> Result<E
     let config = Config {
         listen: args.listen,
         data: args.data,
+        warehouse: args.warehouse,
         allowed_paths: args.allow_path,
         denied_paths: private,
         allowed_hosts: args.allow_host,

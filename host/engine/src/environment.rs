@@ -15,7 +15,7 @@ use wasmill_sandbox::{Module, Sandbox};
 use wasmill_state::Budget;
 use wasmill_storage::Storage;
 
-use crate::{MemoryTables, cluster::Cluster};
+use crate::{MemoryTables, Warehouse, cluster::Cluster};
 
 /// Shared by all the queries of a process.
 #[derive(Clone)]
@@ -61,6 +61,8 @@ pub struct Environment {
     pub default_checkpoint: Option<PathBuf>,
     /// Where `memory` sinks keep their rows.
     pub memory: Arc<MemoryTables>,
+    /// Where named tables are.
+    pub warehouse: Option<Warehouse>,
 }
 
 impl Environment {
@@ -81,6 +83,7 @@ impl Environment {
             connectors: None,
             default_checkpoint: None,
             memory: Arc::default(),
+            warehouse: None,
         }
     }
 }

@@ -19,6 +19,7 @@ mod inspect;
 mod memory;
 mod query;
 mod secrets;
+mod warehouse;
 
 pub use adhoc::{Answer, NamedTables, Preview, batch_sql};
 pub use compatibility::Compatibility;
@@ -29,6 +30,7 @@ pub use inspect::state_tables;
 pub use memory::MemoryTables;
 pub use query::Query;
 pub use secrets::Secrets;
+pub use warehouse::Warehouse;
 pub use wasmill_state::Budget;
 
 pub const STACK_BYTES: usize = 16 << 20;

@@ -25,6 +25,7 @@ use crate::{
     driver::{self, Ending},
     formats, inspect,
     secrets::Secrets,
+    warehouse,
 };
 
 /// A planned query with its connectors, none of them started.
@@ -85,9 +86,10 @@ impl Query {
     /// Checks and plans the query. It writes nothing.
     pub fn prepare(spec: &QuerySpec, environment: &Environment) -> Result<Self> {
         let mut secrets = Secrets::default();
-        let spec = spec.with_secrets(&mut |name| {
+        let mut spec = spec.with_secrets(&mut |name| {
             (environment.secrets)(name).inspect(|value| secrets.add(name, value))
         })?;
+        warehouse::resolve(&mut spec, environment.warehouse.as_ref())?;
         if matches!(spec.trigger, Trigger::RealTime(_)) {
             check_real_time(&spec).map_err(blame("trigger".into()))?;
         }
@@ -200,7 +202,7 @@ impl Setting {
         for (name, source) in &spec.sources {
             let committed =
                 stored.swap_remove(name).filter(|old| old.format.eq_ignore_ascii_case(&source.format));
-            let context = self.context(name, committed.map(|old| old.durable))?;
+            let context = self.context(name, source.table.as_deref(), committed.map(|old| old.durable))?;
             sources.insert(
                 name.clone(),
                 self.source(source, &context).map_err(blame(format!("sources.{name}")))?,
@@ -210,7 +212,8 @@ impl Setting {
         for (name, table) in &spec.tables {
             tables.insert(
                 name.clone(),
-                self.table(table, &self.context(name, None)?).map_err(blame(format!("tables.{name}")))?,
+                self.table(table, &self.context(name, table.table.as_deref(), None)?)
+                    .map_err(blame(format!("tables.{name}")))?,
             );
         }
         let names = Names { sources: &sources, tables: &tables, modules: &self.modules };
@@ -226,10 +229,13 @@ impl Setting {
         Ok(Query { graph: graph.into(), sources, targets, setting: self })
     }
 
-    fn context(&self, name: &str, committed: Option<Durable>) -> Result<BuildContext> {
+    fn context(&self, name: &str, table: Option<&str>, committed: Option<Durable>) -> Result<BuildContext> {
+        let Environment { storage, warehouse, .. } = &self.environment;
+        // Where queries are the operator's own, their `storage` settings serve for the warehouse too.
+        let granted = warehouse.as_ref().zip(table).filter(|_| storage.is_restricted());
         Ok(BuildContext {
             name: name.into(),
-            storage: self.environment.storage.clone(),
+            storage: granted.map_or_else(|| storage.clone(), |(warehouse, table)| warehouse.storage(table)),
             zone: self.spec.zone()?,
             clock: self.environment.runtime.clock.clone(),
             committed,
@@ -286,7 +292,7 @@ impl Setting {
                 &spec.options,
             )?
         } else {
-            formats::sink(spec, schema, &self.context(name, None)?)?
+            formats::sink(spec, schema, &self.context(name, spec.table.as_deref(), None)?)?
         };
         Ok(Target::sink(sink))
     }

@@ -11,6 +11,7 @@ use crate::{
     Error, QuerySpec, Result,
     query::{Action, DEAD_LETTERS, DEFAULT_SINK},
     refuse, suggest,
+    table::Connector,
 };
 
 pub const MAX_BYTES: usize = 1 << 20;
@@ -201,6 +202,7 @@ impl QuerySpec {
                 );
             }
         }
+        self.connectors().into_iter().try_for_each(Connector::settle)?;
         let mut views = HashSet::new();
         let steps = self.steps.iter().filter_map(|step| step.name.as_ref());
         match self

@@ -11,6 +11,7 @@ pub mod progress;
 pub mod query;
 pub mod signal;
 pub mod suggest;
+pub mod table;
 pub mod time;
 pub mod types;
 pub mod zone;

@@ -58,10 +58,13 @@ fn number<'de, D: serde::Deserializer<'de>, T: std::str::FromStr>(given: D) -> R
 }
 
 /// A source or a static table.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct InputSpec {
+    #[serde(default)]
     pub format: String,
+    /// A table of the warehouse, in place of a format and a path.
+    pub table: Option<String>,
     pub schema: Option<String>,
     #[serde(default)]
     pub options: Options,
@@ -70,7 +73,10 @@ pub struct InputSpec {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct SinkSpec {
+    #[serde(default)]
     pub format: String,
+    /// A table of the warehouse, in place of a format and a path.
+    pub table: Option<String>,
     pub from: Option<String>,
     #[serde(default)]
     pub output_mode: OutputMode,

@@ -8,7 +8,7 @@ use std::{
 };
 
 use tokio::sync::{Semaphore, oneshot};
-use wasmill_engine::Runtime;
+use wasmill_engine::{Runtime, Warehouse};
 use wasmill_model::{Error, Result, duration, refuse, signal::Signal};
 use wasmill_storage::{Grants, Storage};
 
@@ -35,6 +35,7 @@ const UPLOAD_SLOTS: usize = 2;
 pub struct Services {
     pub runtime: Arc<Runtime>,
     pub storage: Storage,
+    pub warehouse: Warehouse,
     pub checkpoints: PathBuf,
     pub origins: Origins,
     pub catalog: Arc<Catalog>,
@@ -72,8 +73,14 @@ impl App {
         let origins = Origins::new(&runtime.sandbox.limits().allow_http)?;
         let granted = origins.clone();
         wasmill_avro::restrict_registries(move |url| granted.permit(url));
+        let storage = Storage::local(&files);
+        let warehouse = match &config.warehouse {
+            Some(location) => Warehouse::new(storage.clone().with_base(Path::new(".")), location),
+            None => Warehouse::new(storage.clone().with_base(&data), "warehouse"),
+        };
         let services = Arc::new(Services {
-            storage: Storage::local(&files).with_grants(grants.deny(&data).allow(&files)),
+            warehouse: warehouse.map_err(|error| error.context("--warehouse"))?,
+            storage: storage.with_grants(grants.deny(&data).allow(&files)),
             checkpoints: data.join("checkpoints"),
             history: History::open(&data.join("history.db"))?,
             modules: Modules::open(catalog.clone(), runtime.sandbox.clone(), data.join("modules"))?,

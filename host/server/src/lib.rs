@@ -42,6 +42,8 @@ const RETENTION_INTERVAL: Duration = Duration::from_secs(60);
 pub struct Config {
     pub listen: SocketAddr,
     pub data: PathBuf,
+    /// A folder or a URL. By default, named tables are kept in `data/warehouse`.
+    pub warehouse: Option<String>,
     /// Folders that queries may use besides `data/files`.
     pub allowed_paths: Vec<PathBuf>,
     /// Folders that queries may never use, besides the rest of `data`.

@@ -5,7 +5,7 @@ use std::{io::Write, net::TcpListener};
 use super::*;
 
 fn spec(format: &str, options: Pairs) -> InputSpec {
-    InputSpec { format: format.into(), schema: None, options: options.iter().copied().collect() }
+    InputSpec { format: format.into(), options: options.iter().copied().collect(), ..InputSpec::default() }
 }
 
 fn row(time: &str, value: i64) -> String {

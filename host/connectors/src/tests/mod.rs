@@ -85,6 +85,7 @@ fn first_columns(count: usize) -> Scan {
 fn input(format: &str, schema: &str, options: Pairs) -> InputSpec {
     let options = [("path", "in")].iter().chain(options).copied().collect();
     InputSpec {
+        table: None,
         format: format.into(),
         schema: Some(schema.into()).filter(|ddl: &String| !ddl.is_empty()),
         options,

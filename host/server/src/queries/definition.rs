@@ -114,6 +114,7 @@ pub fn environment(services: &Arc<Services>, name: Option<&str>, memory: Arc<Mem
         connectors: Some(services.clone()),
         default_checkpoint: name.map(|name| services.checkpoints.join(name)),
         memory,
+        warehouse: Some(services.warehouse.clone()),
     }
 }
 
