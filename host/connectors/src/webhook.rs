@@ -290,6 +290,10 @@ impl SinkWriter for Writer {
         Ok(())
     }
 
+    fn end_step(&mut self) -> Result<()> {
+        self.send()
+    }
+
     fn finish(mut self: Box<Self>) -> Result<Value> {
         self.send().map(|()| Value::Null)
     }

@@ -9,7 +9,7 @@ use std::{
 
 use tokio::sync::{Semaphore, oneshot};
 use wasmill_engine::{Runtime, Warehouse};
-use wasmill_model::{Error, Result, duration, refuse, signal::Signal};
+use wasmill_model::{Error, Result, cluster::WorkerStatus, duration, refuse, signal::Signal};
 use wasmill_storage::{Grants, Storage};
 
 use crate::{
@@ -102,6 +102,13 @@ impl App {
             services,
             config,
         })
+    }
+
+    pub fn workers(&self) -> Vec<WorkerStatus> {
+        let mut workers =
+            self.services.runtime.cluster.as_ref().map(|cluster| cluster.workers()).unwrap_or_default();
+        workers.sort_by(|a, b| a.address.cmp(&b.address));
+        workers
     }
 
     /// For work that may wait on a lock or a disk. It runs to its end even if the caller hangs up.

@@ -3,6 +3,7 @@
 mod avro;
 mod broker;
 mod crashes;
+mod server;
 mod sink;
 mod source;
 

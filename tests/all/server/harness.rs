@@ -135,6 +135,13 @@ impl Client {
         self.await_offset(name, appended["endOffset"].as_u64().unwrap())
     }
 
+    /// The value of one sample of `/metrics`, given with its labels.
+    #[track_caller]
+    pub fn metric(&self, sample: &str) -> Option<f64> {
+        let page = self.call("GET", "/metrics", "").text;
+        page.lines().find_map(|line| line.strip_prefix(sample)?.strip_prefix(' ')?.parse().ok())
+    }
+
     #[track_caller]
     pub fn sql(&self, path: &str, sql: &str) -> Value {
         self.post(path, json!({"sql": sql}).to_string())["rows"].take()

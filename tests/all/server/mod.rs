@@ -1,12 +1,13 @@
 //! `wasmill serve`, driven over loopback as a user would drive it.
 
-mod harness;
+pub mod harness;
 mod receiver;
 
 mod access;
 mod commands;
 mod inspection;
 mod lifecycle;
+mod real_time;
 mod recovery;
 mod safety;
 mod streams;

@@ -1,4 +1,4 @@
-//! The server itself: its health, tokens, secrets, listeners and audit log.
+//! The server itself: its health, workers, tokens, secrets, listeners and audit log.
 
 use axum::{
     Extension, Json,
@@ -8,6 +8,7 @@ use axum::{
 };
 use serde::Deserialize;
 use utoipa::IntoParams;
+use wasmill_model::cluster::WorkerStatus;
 
 use super::{Named, Reply, Shared};
 use crate::{
@@ -45,9 +46,18 @@ pub async fn get_server(State(app): Shared, Extension(caller): Extension<Caller>
         caller: caller.name,
         role: caller.role,
         files_folder: app.files.display().to_string(),
+        warehouse: app.services.warehouse.root().display().to_string(),
+        cluster: app.services.runtime.cluster.is_some(),
         allowed_paths: app.config.allowed_paths.iter().map(|path| path.display().to_string()).collect(),
         allowed_origins: app.services.runtime.sandbox.limits().allow_http.clone(),
     })
+}
+
+/// Lists the workers, with their load and their part in each query.
+#[utoipa::path(get, path = "/workers", tag = "server",
+    responses((status = OK, description = "By address. Empty without `--workers`", body = Vec<WorkerStatus>)))]
+pub async fn list_workers(State(app): Shared) -> Reply<Vec<WorkerStatus>> {
+    app.blocking(|app| Ok(Json(app.workers()))).await
 }
 
 /// Lists the tokens, without their secrets.

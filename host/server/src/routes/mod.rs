@@ -56,6 +56,7 @@ pub struct Named {
 fn table() -> (Router<Arc<App>>, openapi::OpenApi) {
     let v1 = [
         allow(Viewer, routes!(admin::get_server)),
+        allow(Viewer, routes!(admin::list_workers)),
         allow(Viewer, routes!(observe::stream_events)),
         allow(Viewer, routes!(modules::list_modules)),
         allow(Viewer, routes!(modules::get_module)),

@@ -36,6 +36,10 @@ pub struct ServerInfo {
     pub role: Role,
     /// Where relative paths in queries start.
     pub files_folder: String,
+    /// The folder or the URL of the named tables.
+    pub warehouse: String,
+    /// Queries run on workers.
+    pub cluster: bool,
     pub allowed_paths: Vec<String>,
     pub allowed_origins: Vec<String>,
 }
