@@ -1,6 +1,7 @@
 //! Sources, sinks and file formats.
 
 mod alarm;
+pub mod changes;
 mod console;
 mod context;
 mod file_input;
@@ -12,7 +13,8 @@ mod rate;
 mod sink;
 mod socket;
 mod source;
-mod stored;
+pub mod staging;
+pub mod stored;
 #[cfg(test)]
 mod tests;
 pub mod webhook;

@@ -4,11 +4,11 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use wasmill_model::{Error, Result};
 
-pub(crate) fn encode(value: &impl Serialize) -> Result<Value> {
+pub fn encode(value: &impl Serialize) -> Result<Value> {
     serde_json::to_value(value).map_err(Error::bug)
 }
 
-pub(crate) fn decode<T: DeserializeOwned>(value: &Value) -> Result<T> {
+pub fn decode<T: DeserializeOwned>(value: &Value) -> Result<T> {
     T::deserialize(value).map_err(|error| {
         Error::invalid(format!(
             "the checkpoint holds the state of another kind of source or sink under this name ({error}); \

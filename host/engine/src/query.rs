@@ -266,6 +266,7 @@ impl Setting {
         if let Some(host) = &self.environment.connectors {
             host.permit_sink(spec)?;
         }
+        wasmill_connectors::changes::check_placement(spec)?;
         let kinds = [FunctionKind::Foreach, FunctionKind::ForeachBatch];
         let kind = kinds.into_iter().find(|kind| kind.to_string().eq_ignore_ascii_case(&spec.format));
         let is_memory = spec.format.eq_ignore_ascii_case("memory");

@@ -195,6 +195,9 @@ impl QuerySpec {
             if let Some(ratio) = letters.max_ratio.filter(|ratio| !(0.0..=1.0).contains(ratio)) {
                 return refuse("deadLetters.maxRatio", format!("`maxRatio` is {ratio}; give 0 to 1"));
             }
+            if !letters.keys.is_empty() {
+                return refuse("deadLetters.keys", "dead letters are only appended; remove `keys`".into());
+            }
             if letters.from.is_some() || letters.output_mode != crate::OutputMode::Append {
                 return refuse(
                     DEAD_LETTERS,

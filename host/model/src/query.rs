@@ -57,6 +57,16 @@ fn number<'de, D: serde::Deserializer<'de>, T: std::str::FromStr>(given: D) -> R
     text.parse().map(Some).map_err(|_| serde::de::Error::custom(format!("`{text}` is not a number in range")))
 }
 
+/// One column's name, or a list of them.
+fn columns<'de, D: serde::Deserializer<'de>>(given: D) -> Result<Vec<String>, D::Error> {
+    match Value::deserialize(given)? {
+        Value::String(name) => Ok(vec![name]),
+        other => Vec::deserialize(&other).ok().filter(|names| !names.is_empty()).ok_or_else(|| {
+            serde::de::Error::custom(format!("{other} names no columns; give a name or a list of names"))
+        }),
+    }
+}
+
 /// A source or a static table.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -84,6 +94,15 @@ pub struct SinkSpec {
     pub options: Options,
     #[serde(default)]
     pub partition_by: Vec<String>,
+    /// With any, each row replaces the target's row that has the same values in these columns.
+    #[serde(default, deserialize_with = "columns")]
+    pub keys: Vec<String>,
+    #[serde(default, deserialize_with = "columns")]
+    pub sequence_by: Vec<String>,
+    /// A SQL condition. The planner gives the sink its result as a last column, which is never NULL.
+    pub delete_when: Option<String>,
+    #[serde(default, deserialize_with = "columns")]
+    pub except_columns: Vec<String>,
     pub function: Option<String>,
     #[serde(default)]
     pub params: Params,

@@ -20,10 +20,13 @@ use std::collections::HashMap;
 
 use arrow::datatypes::DataType;
 use sqlparser::tokenizer::Location;
-use wasmill_expr::Expr;
+use wasmill_expr::{Expr, ops};
 use wasmill_model::{Error, OutputMode, QuerySpec, Result, Zone, query::DEFAULT_SINK, suggest, types};
 
-use self::rel::Rel;
+use self::{
+    rel::Rel,
+    scope::{Place, Scope},
+};
 use crate::{
     Catalog, Input, Op, Relation, SinkPlan,
     graph::{self, Graph, Origin, Part},
@@ -76,6 +79,13 @@ pub fn query_file(query: &QuerySpec, catalog: &dyn Catalog) -> Result<Graph> {
                 .origin
                 .refuse(format!("sink `{name}` reads static tables alone; make it read a source"));
         }
+        let rel = match &sink.delete_when {
+            Some(condition) => {
+                let field = format!("{field}.deleteWhen");
+                binder.flag_deletes(&rel, condition).map_err(|error| error.in_field(field))?
+            }
+            None => rel,
+        };
         binder.sink(name, &rel, sink.output_mode)?;
     }
     let mut graph = binder.graph;
@@ -133,6 +143,17 @@ impl Binder<'_> {
         let input = self.project(rel, rel.named())?.node;
         self.graph.sinks.push((SinkPlan { name: name.into(), input, mode }, self.origin.part.field.clone()));
         Ok(())
+    }
+
+    /// Adds the result of a sink's `deleteWhen` as the last column.
+    fn flag_deletes(&mut self, rel: &Rel, condition: &str) -> Result<Rel> {
+        let term = syntax::parse_expression(condition)?;
+        let condition =
+            Scope::new(self, rel.clone(), Place::Plain("deleteWhen")).condition("deleteWhen", &term)?;
+        let mut columns = rel.named();
+        columns
+            .push(("(deleteWhen)".into(), ops::coalesce(vec![condition, Expr::boolean(false)], self.zone)?));
+        self.project(rel, columns)
     }
 
     fn view(&self, name: &str) -> Result<Rel> {

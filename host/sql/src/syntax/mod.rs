@@ -61,6 +61,15 @@ pub fn parse(sql: &str, stream_is_a_name: bool) -> Result<Statement> {
     Ok(Statement { query, watermarks })
 }
 
+/// One expression that stands alone in a field of the query file.
+pub fn parse_expression(sql: &str) -> Result<Term> {
+    let (tokens, clauses) = tokens::read(sql, true)?;
+    if tokens.is_empty() || !clauses.is_empty() {
+        refuse!("`{sql}` is not a condition; write one such as `op = 'd'`");
+    }
+    lower(&parse_all(tokens, |parser| parser.parse_expr())?)
+}
+
 fn parse_all<T>(tokens: Vec<TokenWithSpan>, rule: fn(&mut Parser) -> Result<T, ParserError>) -> Result<T> {
     let end = tokens.last().map_or(Location::new(1, 1), |last| last.span.end);
     let dialect = Spark::new(tokens.len());

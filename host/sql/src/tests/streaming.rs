@@ -115,3 +115,17 @@ fn a_faulty_step_names_its_field() {
         assert_eq!(error.field.unwrap(), format!("steps[0].{field}"));
     }
 }
+
+#[test]
+fn delete_when_becomes_the_last_column_of_the_sink() {
+    let plan =
+        |condition: &str| plan_file(&format!("sink: {{format: delta, keys: k, deleteWhen: {condition:?}}}"));
+    let planned = plan("note = 'd'").unwrap();
+    assert_eq!(
+        wasmill_model::types::ddl(planned.nodes[planned.sinks[0].input].schema.fields()),
+        "ts TIMESTAMP, k STRING, v INT, note STRING, `(deleteWhen)` BOOLEAN"
+    );
+    for condition in ["", "nte = 'd'", "v", "max(v) > 1", "k IN (SELECT k FROM teams)", "true) OR (true"] {
+        assert_eq!(refusal(plan(condition)).field.as_deref(), Some("sink.deleteWhen"), "{condition}");
+    }
+}
