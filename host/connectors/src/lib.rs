@@ -64,7 +64,7 @@ pub fn source(spec: &InputSpec, context: &BuildContext) -> Result<Box<dyn Source
 pub fn table(spec: &InputSpec, context: &BuildContext) -> Result<Arc<dyn Table>> {
     match Kind::named(&spec.format.to_lowercase()) {
         Some(kind) => Ok(Arc::new(file_input::FileTable::new(kind, spec, context)?)),
-        None => Err(unknown_format("table", &spec.format, &["state", "kafka"])),
+        None => Err(unknown_format("table", &spec.format, &["state", "kafka", "postgres", "jdbc"])),
     }
 }
 
@@ -78,7 +78,8 @@ pub fn sink(spec: &SinkSpec, schema: SchemaRef, context: &BuildContext) -> Resul
         "http" => webhook::sink(spec, context)?,
         "noop" => spec.options.allow_only(&[]).map(|()| Box::new(noop::Noop))?,
         _ => {
-            let others = ["console", "noop", "memory", "foreach", "foreachBatch", "http", "kafka"];
+            let others =
+                ["console", "noop", "memory", "foreach", "foreachBatch", "http", "kafka", "postgres", "jdbc"];
             return Err(unknown_format("sink", &spec.format, &others));
         }
     };

@@ -19,6 +19,7 @@ pub(crate) fn source(spec: &InputSpec, context: &BuildContext) -> Result<Box<dyn
 pub(crate) fn table(spec: &InputSpec, context: &BuildContext) -> Result<Arc<dyn Table>> {
     match &*spec.format.to_lowercase() {
         "kafka" => wasmill_kafka::table(spec, context),
+        "postgres" | "jdbc" => wasmill_postgres::table(spec, context),
         _ => wasmill_connectors::table(spec, context),
     }
 }
@@ -26,6 +27,7 @@ pub(crate) fn table(spec: &InputSpec, context: &BuildContext) -> Result<Arc<dyn 
 pub(crate) fn sink(spec: &SinkSpec, schema: SchemaRef, context: &BuildContext) -> Result<Box<dyn Sink>> {
     match &*spec.format.to_lowercase() {
         "kafka" => wasmill_kafka::sink(spec, schema, context),
+        "postgres" | "jdbc" => wasmill_postgres::sink(spec, schema, context),
         _ => wasmill_connectors::sink(spec, schema, context),
     }
 }
