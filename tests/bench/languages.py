@@ -15,8 +15,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import compare
 import generate
+import harness
 import numpy as np
 import pyarrow.parquet as pq
 from scale import Run
@@ -26,7 +26,7 @@ sys.path.insert(0, str(HERE.parent / "conformance"))
 import spark_query
 
 LANGUAGES = ["rust", "c", "go", "python", "js"]
-FILES = (compare.WARM_UP_BATCHES + 2) * compare.FILES_PER_BATCH
+FILES = (harness.WARM_UP_BATCHES + 2) * harness.FILES_PER_BATCH
 #: The stateful query, which Spark does not run, gets this much less input.
 STATEFUL_DIVISOR = 5
 QUARTERS = 4
@@ -42,13 +42,13 @@ def write_events(data: Path, rows_per_file: int) -> Path:
     for index in range(FILES):
         path = data / "parquet" / f"{index:04}.parquet"
         pq.write_table(generate.events(rng, index).slice(0, rows_per_file), path)
-        os.utime(path, (generate.START + index,) * 2)
+        generate.stamp(path, index)
     return data
 
 
 def rate(binary: str, language: str, name: str, data: Path) -> float:
-    reports = compare.on_wasmill(binary, module_of(language), compare.load_query(name, data))
-    return compare.measure(reports, data)[0]
+    wasmill = harness.Wasmill(binary, module_of(language))
+    return wasmill.run(harness.load_query(name, data)).warm_rate(data)
 
 
 def spark_rates(data: Path) -> dict[str, float]:
@@ -57,11 +57,11 @@ def spark_rates(data: Path) -> dict[str, float]:
     for way in ("pickle", "arrow"):
         spark.conf.set("spark.sql.execution.pythonUDF.arrow.enabled", way == "arrow")
         with tempfile.TemporaryDirectory() as scratch:
-            frame = spark_query.build(spark, compare.load_query("user-scalar", data), Path())
+            frame = spark_query.build(spark, harness.load_query("user-scalar", data), Path())
             writer = frame.writeStream.format("noop").option("checkpointLocation", scratch)
             running = writer.trigger(availableNow=True).start()
             running.awaitTermination()
-            rates[way] = compare.measure([dict(p) for p in running.recentProgress], data)[0]
+            rates[way] = harness.Run([dict(p) for p in running.recentProgress]).warm_rate(data)
     spark.stop()
     return rates
 
