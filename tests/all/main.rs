@@ -4,6 +4,7 @@ mod support;
 
 mod changes;
 mod cli;
+mod cloud;
 mod crashes;
 mod fencing;
 mod files;

@@ -8,7 +8,6 @@ use std::{
 
 use wasmill_engine::{Environment, Query, Runtime, Warehouse};
 use wasmill_model::{Error, ErrorKind, QuerySpec, Result, document};
-use wasmill_storage::Storage;
 
 #[derive(clap::Args)]
 #[group(id = "query_file")]
@@ -30,7 +29,7 @@ pub struct Local {
     warehouse: Option<String>,
 }
 
-fn variable(text: &str) -> Result<(String, String), &'static str> {
+pub fn variable(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("write NAME=VALUE")
 }
 
@@ -63,7 +62,7 @@ impl Local {
         let file = &self.file;
         let (_, mut spec) = file.read()?;
         spec.name = spec.name.or(file.query.file_stem().map(|stem| stem.to_string_lossy().into()));
-        let storage = Storage::local(file.folder());
+        let storage = wasmill_cloud::storage(file.folder());
         let open = |location| Warehouse::new(storage.clone().with_base(Path::new(".")), location);
         let warehouse = self.warehouse.as_deref().map(open).transpose();
         let warehouse = warehouse.map_err(|error| error.context("--warehouse"))?;

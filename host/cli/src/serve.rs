@@ -5,6 +5,7 @@ use std::{net::SocketAddr, net::ToSocketAddrs, path::PathBuf, process::ExitCode,
 use wasmill_engine::Runtime;
 use wasmill_model::{Result, duration};
 use wasmill_server::{Config, names};
+use wasmill_storage::{Address, is_remote};
 
 #[derive(clap::Args)]
 #[group(id = "serve")]
@@ -18,8 +19,11 @@ pub struct Args {
     /// The folder or the object store URL that holds named tables [default: `warehouse` in the data folder]
     #[arg(long, value_name = "DIR", env = "WASMILL_WAREHOUSE")]
     warehouse: Option<String>,
-    /// A further folder that queries may read and write (repeatable)
-    #[arg(long, value_name = "DIR", value_parser = folder)]
+    /// The folder or object store URL for the checkpoints of queries that name none [default: `checkpoints` in the data folder]
+    #[arg(long, value_name = "DIR", value_parser = location)]
+    checkpoints: Option<PathBuf>,
+    /// A further folder, or an object store URL, below which queries may read and write (repeatable)
+    #[arg(long, value_name = "DIR", value_parser = location)]
     allow_path: Vec<PathBuf>,
     /// A name besides localhost under which a server with no tokens may be called (repeatable)
     #[arg(long, value_name = "NAME")]
@@ -51,6 +55,13 @@ fn folder(text: &str) -> Result<PathBuf, &'static str> {
         .ok_or("there is no such folder; create it first")
 }
 
+pub fn location(text: &str) -> Result<PathBuf, String> {
+    match is_remote(text.as_ref()) {
+        true => Address::parse(text).map(|address| address.path()).map_err(|error| error.message),
+        false => Ok(folder(text)?),
+    }
+}
+
 fn prefix(text: &str) -> Result<String, &'static str> {
     let path = text.trim_end_matches('/');
     let is_plain =
@@ -73,6 +84,7 @@ pub fn run(args: Args, runtime: Arc<Runtime>, private: Vec<PathBuf>) -> Result<E
         listen: args.listen,
         data: args.data,
         warehouse: args.warehouse,
+        checkpoints: args.checkpoints,
         allowed_paths: args.allow_path,
         denied_paths: private,
         allowed_hosts: args.allow_host,

@@ -3,16 +3,24 @@
 use std::{path::PathBuf, process::ExitCode, sync::Arc};
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
-use wasmill_engine::{Runtime, batch_sql, state_tables};
+use wasmill_engine::{Environment, Runtime, batch_sql, state_tables};
 use wasmill_model::{Result, Zone, types};
-use wasmill_storage::LocalStore;
 
-use crate::live::{plain, say};
+use crate::{
+    live::{plain, say},
+    query_file,
+};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The query's checkpoint folder. The query may be running
+    /// The query's checkpoint: a folder or an object store URL. The query may be running
     checkpoint: PathBuf,
+    /// The query file, if the checkpoint is reached with its `storage` settings
+    #[arg(long, value_name = "FILE")]
+    query: Option<PathBuf>,
+    /// The value of a ${var:NAME} in that file (repeatable)
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = query_file::variable, requires = "query")]
+    vars: Vec<(String, String)>,
     /// A read-only query over the state's tables; without it they are listed
     #[arg(long)]
     sql: Option<String>,
@@ -30,7 +38,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args, runtime: Arc<Runtime>) -> Result<ExitCode> {
-    let (batch, tables) = state_tables(&runtime, Arc::new(LocalStore), &args.checkpoint, args.batch)?;
+    let mut storage = wasmill_cloud::storage(".".as_ref());
+    if let Some(query) = args.query {
+        let (_, spec) = query_file::Args { query, vars: args.vars }.read()?;
+        storage = Environment::local(runtime.clone(), storage).storage_for(&spec)?;
+    }
+    let (batch, tables) = state_tables(&runtime, storage.store, &args.checkpoint, args.batch)?;
     let Some(sql) = args.sql else {
         say(format_args!(
             "batch {batch} has {} state table{}",

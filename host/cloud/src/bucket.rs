@@ -56,7 +56,12 @@ impl Bucket {
     }
 
     /// For a request that cannot or need not be repeated.
-    pub fn call_once<T>(&self, action: &str, key: &Key, request: impl AsyncFnMut() -> Outcome<T>) -> Outcome<T> {
+    pub fn call_once<T>(
+        &self,
+        action: &str,
+        key: &Key,
+        request: impl AsyncFnMut() -> Outcome<T>,
+    ) -> Outcome<T> {
         let patience = Patience { retries: 0, ..self.patience };
         patience.run(request).map_err(|failure| self.explain(action, key, failure))
     }
@@ -66,7 +71,8 @@ impl Bucket {
     }
 
     pub fn put(&self, key: &Key, bytes: Bytes) -> Outcome<()> {
-        self.call("write", key, async || Ok(self.client.objects().put(key, bytes.clone().into()).await?)).map(drop)
+        self.call("write", key, async || Ok(self.client.objects().put(key, bytes.clone().into()).await?))
+            .map(drop)
     }
 
     pub fn create(&self, key: &Key, bytes: Bytes) -> Outcome<bool> {

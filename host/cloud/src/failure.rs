@@ -47,7 +47,8 @@ impl Failure {
             _ if code == Some("RequestTimeout") => Verdict::Passing,
             _ => Verdict::Refused,
         };
-        let details: String = [code, element("Message")].into_iter().flatten().map(|text| format!(", {text:.300}")).collect();
+        let details: String =
+            [code, element("Message")].into_iter().flatten().map(|text| format!(", {text:.300}")).collect();
         let advice = match status {
             401 | 403 => "; check the credentials and their permissions",
             _ => "",
@@ -75,7 +76,10 @@ impl From<object_store::Error> for Failure {
             NotFound { .. } => Verdict::Missing,
             AlreadyExists { .. } | Precondition { .. } | NotModified { .. } => Verdict::Conflict,
             InvalidPath { .. } => {
-                return Self::new(Verdict::Refused, format!("{text}; rename the object, as such a key cannot be read"));
+                return Self::new(
+                    Verdict::Refused,
+                    format!("{text}; rename the object, as such a key cannot be read"),
+                );
             }
             Generic { .. } if text.contains("redirect without LOCATION") => {
                 return Self::new(Verdict::Refused, "the bucket is in another region; set `region`");
@@ -90,11 +94,16 @@ impl From<object_store::Error> for Failure {
 impl From<&HdfsError> for Failure {
     fn from(error: &HdfsError) -> Self {
         use HdfsError::*;
-        const REFUSALS: [&str; 5] = ["AccessControl", "ParentNotDirectory", "InvalidPath", "TooLong", "Authorization"];
+        const REFUSALS: [&str; 5] =
+            ["AccessControl", "ParentNotDirectory", "InvalidPath", "TooLong", "Authorization"];
         let verdict = match error {
             FileNotFound(_) | IsADirectoryError(_) => Verdict::Missing,
             RPCError(class, _) if class.contains("FileNotFound") => Verdict::Missing,
-            RPCError(class, _) | FatalRPCError(class, _) if REFUSALS.iter().any(|name| class.contains(name)) => Verdict::Refused,
+            RPCError(class, _) | FatalRPCError(class, _)
+                if REFUSALS.iter().any(|name| class.contains(name)) =>
+            {
+                Verdict::Refused
+            }
             InvalidPath(_) | InvalidArgument(_) | UnsupportedFeature(_) => Verdict::Refused,
             SASLError(_) | GSSAPIError(..) | NoSASLMechanism => Verdict::Refused,
             AlreadyExists(_) => Verdict::Conflict,
@@ -142,13 +151,21 @@ impl Patience {
         let (began, mut retries, mut pause) = (Instant::now(), 0, FIRST_PAUSE);
         let limit = LEAST_PATIENCE.max(self.timeout.saturating_mul(TIMEOUTS));
         loop {
-            let late = |_| Failure::new(Verdict::Passing, format!("no answer within {}", duration::describe(self.timeout)));
-            let failure = match block_on(async { tokio::time::timeout(self.timeout, request()).await.map_err(late)? }) {
+            let late = |_| {
+                Failure::new(
+                    Verdict::Passing,
+                    format!("no answer within {}", duration::describe(self.timeout)),
+                )
+            };
+            let failure = match block_on(async {
+                tokio::time::timeout(self.timeout, request()).await.map_err(late)?
+            }) {
                 Err(failure) if failure.verdict == Verdict::Passing => failure,
                 settled => return settled,
             };
             if retries == self.retries || began.elapsed() > limit {
-                let tries = if retries == 0 { String::new() } else { format!(" (tried {} times)", retries + 1) };
+                let tries =
+                    if retries == 0 { String::new() } else { format!(" (tried {} times)", retries + 1) };
                 return Err(Failure { message: failure.message + &tries, ..failure });
             }
             tracing::debug!("{}; trying again", failure.message);
@@ -168,7 +185,10 @@ mod tests {
         let reply = "<Code>SignatureDoesNotMatch</Code><Message>Wrong.</Message><CanonicalRequest>token";
         let failure = Failure::of_reply(403, reply);
         assert_eq!(failure.verdict, Verdict::Refused);
-        assert!(failure.message.contains("403, SignatureDoesNotMatch, Wrong;") && !failure.message.contains("token"));
+        assert!(
+            failure.message.contains("403, SignatureDoesNotMatch, Wrong;")
+                && !failure.message.contains("token")
+        );
         assert_eq!(Failure::of_reply(400, "<Code>RequestTimeout</Code>").verdict, Verdict::Passing);
         assert_eq!(Failure::of_reply(501, "").verdict, Verdict::Refused);
     }

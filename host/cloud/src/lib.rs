@@ -28,7 +28,7 @@ use wasmill_storage::{Address, Storage};
 /// The process's storage: local files, and object stores as the environment sets them up.
 pub fn storage(base: &Path) -> Storage {
     let local = Storage::local(base);
-    let router = Router::new(vec![Location::Anywhere], local.store.clone());
+    let router = Router::new(vec![Location::Anywhere], &local);
     local.with_store(Arc::new(router))
 }
 
@@ -48,5 +48,5 @@ pub fn for_query(process: &Storage, locations: &IndexMap<String, Options>) -> Re
     }
     parsed.sort_by_key(|(address, _)| std::cmp::Reverse(address.key.len()));
     let locations = parsed.into_iter().map(|(address, settings)| Location::Below(address, settings));
-    Ok(process.clone().with_store(Arc::new(Router::new(locations.collect(), process.store.clone()))))
+    Ok(process.clone().with_store(Arc::new(Router::new(locations.collect(), process))))
 }

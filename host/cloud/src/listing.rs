@@ -40,7 +40,12 @@ pub fn tag(meta: &ObjectMeta) -> Option<String> {
 
 impl From<&ObjectMeta> for Found {
     fn from(meta: &ObjectMeta) -> Self {
-        Self { is_folder: false, size: meta.size, modified: meta.last_modified.timestamp_micros(), tag: tag(meta) }
+        Self {
+            is_folder: false,
+            size: meta.size,
+            modified: meta.last_modified.timestamp_micros(),
+            tag: tag(meta),
+        }
     }
 }
 
@@ -48,7 +53,12 @@ impl From<&FileStatus> for Found {
     fn from(status: &FileStatus) -> Self {
         let (size, millis) = (status.length as u64, status.modification_time);
         // The tag is the one that hdfs-native-object-store gives a reader.
-        let file = Self { is_folder: false, size, modified: millis as Micros * 1000, tag: Some(format!("{millis:x}-{size:x}")) };
+        let file = Self {
+            is_folder: false,
+            size,
+            modified: millis as Micros * 1000,
+            tag: Some(format!("{millis:x}-{size:x}")),
+        };
         if status.isdir { Self::folder() } else { file }
     }
 }
@@ -62,7 +72,8 @@ impl Bucket {
             Client::Flat(_) if key.is_root() => Ok(Found::folder()),
             Client::Flat(store) => {
                 let reply = store.get_opts(key, GetOptions::new().with_head(true)).await?;
-                let is_azure_folder = reply.attributes.get(&Attribute::Metadata("hdi_isfolder".into())).is_some();
+                let is_azure_folder =
+                    reply.attributes.get(&Attribute::Metadata("hdi_isfolder".into())).is_some();
                 Ok(if is_azure_folder { Found::folder() } else { (&reply.meta).into() })
             }
         });
@@ -88,8 +99,11 @@ impl Bucket {
 
     fn holds_files(&self, folder: &Key) -> Outcome<bool> {
         let Client::Flat(store) = &self.client else { return Ok(false) };
-        let (prefix, options) = (below(folder, ""), PaginatedListOptions { max_keys: Some(1), ..Default::default() });
-        let page = self.call("list", folder, async || Ok(store.list_paginated(Some(&prefix), options.clone()).await?))?;
+        let (prefix, options) =
+            (below(folder, ""), PaginatedListOptions { max_keys: Some(1), ..Default::default() });
+        let page = self.call("list", folder, async || {
+            Ok(store.list_paginated(Some(&prefix), options.clone()).await?)
+        })?;
         Ok(!page.result.objects.is_empty() || page.page_token.is_some())
     }
 
@@ -97,7 +111,9 @@ impl Bucket {
     pub fn list(&self, folder: &Key, listing: Listing, visit: Visit) -> Result<()> {
         let inside = below(folder, "");
         let visit: Visit = &mut |key, found| match key.strip_prefix(&inside) {
-            Some(name) if listing.admits(name) && !(listing.recursive && found.is_folder) => visit(name, found),
+            Some(name) if listing.admits(name) && !(listing.recursive && found.is_folder) => {
+                visit(name, found)
+            }
             _ => Ok(()),
         };
         match &self.client {
@@ -116,9 +132,14 @@ impl Bucket {
             ..Default::default()
         };
         loop {
-            let page = self.call("list", folder, async || Ok(store.list_paginated(Some(&prefix), options.clone()).await?))?;
+            let page = self.call("list", folder, async || {
+                Ok(store.list_paginated(Some(&prefix), options.clone()).await?)
+            })?;
             page.result.objects.iter().try_for_each(|meta| visit(meta.location.as_ref(), meta.into()))?;
-            page.result.common_prefixes.iter().try_for_each(|inner| visit(inner.as_ref(), Found::folder()))?;
+            page.result
+                .common_prefixes
+                .iter()
+                .try_for_each(|inner| visit(inner.as_ref(), Found::folder()))?;
             options.page_token = page.page_token.filter(|token| !token.is_empty());
             if options.page_token.is_none() {
                 return Ok(());
@@ -126,7 +147,13 @@ impl Bucket {
         }
     }
 
-    fn list_hdfs(&self, client: &hdfs_native::Client, folder: &Key, listing: Listing, visit: Visit) -> Result<()> {
+    fn list_hdfs(
+        &self,
+        client: &hdfs_native::Client,
+        folder: &Key,
+        listing: Listing,
+        visit: Visit,
+    ) -> Result<()> {
         let next_page = async |statuses: &ListStatusIterator| {
             let mut page = Vec::new();
             while page.len() < HDFS_PAGE

@@ -48,7 +48,8 @@ impl Bucket {
     }
 
     fn read_ticket(&self, ticket: &Key) -> Result<Option<Parts>> {
-        let read = self.call("read", ticket, async || Ok(self.client.objects().get(ticket).await?.bytes().await?));
+        let read =
+            self.call("read", ticket, async || Ok(self.client.objects().get(ticket).await?.bytes().await?));
         let Some(bytes) = unless(Verdict::Missing, read)? else { return Ok(None) };
         let path = self.url(ticket).path();
         serde_json::from_slice(&TICKET.unseal(&path, bytes)?).map_err(|error| damaged(&path, error))

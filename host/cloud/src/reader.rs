@@ -50,14 +50,22 @@ impl ObjectReader {
             match objects.get_opts(&key, GetOptions::new().with_range(Some(0..LEAST_WINDOW))).await {
                 Ok(reply) => Ok((reply.meta.clone(), reply.bytes().await?)),
                 // An empty object has no range, and each store says so in its own way.
-                Err(error @ object_store::Error::Generic { .. }) if error.to_string().to_lowercase().contains("range") => {
+                Err(error @ object_store::Error::Generic { .. })
+                    if error.to_string().to_lowercase().contains("range") =>
+                {
                     let meta = objects.head(&key).await?;
                     if meta.size == 0 { Ok((meta, Bytes::new())) } else { Err(error.into()) }
                 }
                 Err(error) => Err(error.into()),
             }
         })?;
-        Ok(Self { tag: listing::tag(&meta), windows: vec![Window { start: 0, bytes }].into(), bucket, key, meta })
+        Ok(Self {
+            tag: listing::tag(&meta),
+            windows: vec![Window { start: 0, bytes }].into(),
+            bucket,
+            key,
+            meta,
+        })
     }
 
     fn fetch(&self, start: u64, end: u64) -> Result<Window> {
@@ -73,7 +81,9 @@ impl ObjectReader {
             is_whole.then_some(bytes).ok_or_else(|| Failure::new(Verdict::Passing, "the reply was cut short"))
         });
         let bytes = unless(Verdict::Conflict, fetched)?;
-        bytes.map(|bytes| Window { start, bytes }).ok_or_else(|| wasmill_storage::changed(&self.bucket.url(&self.key).path()))
+        bytes
+            .map(|bytes| Window { start, bytes })
+            .ok_or_else(|| wasmill_storage::changed(&self.bucket.url(&self.key).path()))
     }
 
     /// `buffer` is no longer than a window may be.
@@ -117,6 +127,8 @@ impl Reader for ObjectReader {
             return Err(Error::unavailable(format!("cannot read {url}: it ends at byte {}", self.size())));
         }
         let offsets = (offset..).step_by(LARGEST_WINDOW as usize);
-        offsets.zip(buffer.chunks_mut(LARGEST_WINDOW as usize)).try_for_each(|(at, part)| self.fill_from_window(at, part))
+        offsets
+            .zip(buffer.chunks_mut(LARGEST_WINDOW as usize))
+            .try_for_each(|(at, part)| self.fill_from_window(at, part))
     }
 }

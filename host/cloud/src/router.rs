@@ -12,7 +12,8 @@ use object_store::path::Path as Key;
 use parking_lot::Mutex;
 use wasmill_model::{Options, Result};
 use wasmill_storage::{
-    Address, Entry, Listing, PARALLEL_REQUESTS, Reader, Service, Store, Upload, in_parallel, is_remote,
+    Address, Entry, Listing, PARALLEL_REQUESTS, Reader, Service, Storage, Store, Upload, in_parallel,
+    is_remote,
 };
 
 use crate::{
@@ -39,12 +40,14 @@ pub struct Router {
     locations: Vec<Location>,
     /// Serves the paths that none holds.
     rest: Arc<dyn Store>,
+    /// A query's settings do not apply to what is the server's own, such as its checkpoints.
+    granted: Storage,
     buckets: Mutex<HashMap<BucketId, Arc<Bucket>>>,
 }
 
 impl Router {
-    pub fn new(locations: Vec<Location>, rest: Arc<dyn Store>) -> Self {
-        Self { locations, rest, buckets: Mutex::default() }
+    pub fn new(locations: Vec<Location>, behind: &Storage) -> Self {
+        Self { locations, rest: behind.store.clone(), granted: behind.clone(), buckets: Mutex::default() }
     }
 
     fn find(&self, path: &Path) -> Result<Option<Object>> {
@@ -53,7 +56,7 @@ impl Router {
         }
         let address = Address::of(path)?;
         let holds = |location: &Location| match location {
-            Location::Below(folder, _) => folder.holds(&address),
+            Location::Below(folder, _) => folder.holds(&address) && self.granted.resolve(path).is_ok(),
             Location::Anywhere => true,
         };
         let Some(position) = self.locations.iter().position(holds) else { return Ok(None) };
@@ -97,9 +100,9 @@ impl Router {
 }
 
 fn by_bucket(objects: &[Object], mut act: impl FnMut(&Bucket, &[Key]) -> Result<()>) -> Result<()> {
-    objects.chunk_by(|a, b| Arc::ptr_eq(&a.0, &b.0)).try_for_each(|alike| {
-        act(&alike[0].0, &alike.iter().map(|(_, key)| key.clone()).collect::<Vec<_>>())
-    })
+    objects
+        .chunk_by(|a, b| Arc::ptr_eq(&a.0, &b.0))
+        .try_for_each(|alike| act(&alike[0].0, &alike.iter().map(|(_, key)| key.clone()).collect::<Vec<_>>()))
 }
 
 impl Store for Router {
@@ -118,8 +121,15 @@ impl Store for Router {
         Ok(bucket.stat_file(&key)?.map(|found| found.at(path.into())))
     }
 
-    fn entries(&self, folder: &Path, listing: Listing, visit: &mut dyn FnMut(Entry) -> Result<()>) -> Result<()> {
-        let Some((bucket, key)) = self.find(folder)? else { return self.rest.entries(folder, listing, visit) };
+    fn entries(
+        &self,
+        folder: &Path,
+        listing: Listing,
+        visit: &mut dyn FnMut(Entry) -> Result<()>,
+    ) -> Result<()> {
+        let Some((bucket, key)) = self.find(folder)? else {
+            return self.rest.entries(folder, listing, visit);
+        };
         bucket.list(&key, listing, &mut |name, found| visit(found.at(folder.join(name))))
     }
 

@@ -8,7 +8,7 @@ use tokio::runtime::{Builder, Runtime};
 pub fn runtime() -> &'static Runtime {
     static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
         // The libraries bring two providers between them, and rustls will not choose.
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
         Builder::new_multi_thread()
             .thread_name("wasmill-io")
             .thread_stack_size(16 << 20)

@@ -22,8 +22,18 @@ enum Role {
 type Known = (&'static str, Role, &'static str, &'static [&'static str]);
 
 const S3: &[Known] = &[
-    ("endpoint", Role::Place, "aws_endpoint_url_s3", &["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"]),
-    ("virtualHostedStyle", Role::Place, "virtual_hosted_style_request", &["AWS_VIRTUAL_HOSTED_STYLE_REQUEST"]),
+    (
+        "endpoint",
+        Role::Place,
+        "aws_endpoint_url_s3",
+        &["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"],
+    ),
+    (
+        "virtualHostedStyle",
+        Role::Place,
+        "virtual_hosted_style_request",
+        &["AWS_VIRTUAL_HOSTED_STYLE_REQUEST"],
+    ),
     ("region", Role::Other, "region", &["AWS_REGION", "AWS_DEFAULT_REGION"]),
     ("accessKeyId", Role::Credential, "access_key_id", &["AWS_ACCESS_KEY_ID"]),
     ("secretAccessKey", Role::Credential, "secret_access_key", &["AWS_SECRET_ACCESS_KEY"]),
@@ -101,14 +111,26 @@ impl Settings {
         }
         let mut values = Vec::new();
         for (name, role, key, variables) in known {
-            let inherited = || variables.iter().filter(|_| borrows || *role != Role::Credential).find_map(|name| variable(name));
-            values.extend(own.get(name).map(|value| value.trim().into()).or_else(inherited).map(|value| (key.to_string(), value)));
+            let inherited = || {
+                variables
+                    .iter()
+                    .filter(|_| borrows || *role != Role::Credential)
+                    .find_map(|name| variable(name))
+            };
+            values.extend(
+                own.get(name)
+                    .map(|value| value.trim().into())
+                    .or_else(inherited)
+                    .map(|value| (key.to_string(), value)),
+            );
         }
         let mut settings = Self { values, credentials: Credentials::Given, patience: patience(own)? };
         settings.credentials = match chosen {
             Some(chosen) => chosen,
             None if settings.has_credentials() => Credentials::Given,
-            None if borrows && variable(AMBIENT).is_some_and(|value| value.eq_ignore_ascii_case("true")) => Credentials::Ambient,
+            None if borrows && variable(AMBIENT).is_some_and(|value| value.eq_ignore_ascii_case("true")) => {
+                Credentials::Ambient
+            }
             None => return Err(no_credentials(address.service)),
         };
         settings.settle_endpoint(address).map(|()| settings)
@@ -118,12 +140,15 @@ impl Settings {
     fn hdfs(own: &Options, is_restricted: bool) -> Result<Self> {
         own.allow_only(&[&[HADOOP, "timeout", "maxRetries"]])?;
         let hadoops = own.iter().filter_map(|(name, value)| {
-            let (_, key) = name.split_at_checked(HADOOP.len()).filter(|(head, _)| head.eq_ignore_ascii_case(HADOOP))?;
+            let (_, key) =
+                name.split_at_checked(HADOOP.len()).filter(|(head, _)| head.eq_ignore_ascii_case(HADOOP))?;
             Some((key.to_owned(), value.to_owned()))
         });
         let values: Vec<_> = hadoops.collect();
         if is_restricted && !values.is_empty() {
-            refuse!("a query on a server takes no `{HADOOP}` options; the operator can put them in HADOOP_CONF_DIR");
+            refuse!(
+                "a query on a server takes no `{HADOOP}` options; the operator can put them in HADOOP_CONF_DIR"
+            );
         }
         Ok(Self { values, credentials: Credentials::Given, patience: patience(own)? })
     }
@@ -152,9 +177,13 @@ impl Settings {
 
     /// Checks all that becomes part of a URL or a header, and works out the endpoint from it.
     fn settle_endpoint(&mut self, address: &Address) -> Result<()> {
-        for (name, key) in [("region", "region"), ("accountName", "account_name"), ("tenantId", "tenant_id")] {
-            let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '-' || (c == '.' && key == "tenant_id");
-            if let Some(value) = self.get(key).filter(|value| value.is_empty() || !value.chars().all(is_plain)) {
+        for (name, key) in [("region", "region"), ("accountName", "account_name"), ("tenantId", "tenant_id")]
+        {
+            let is_plain =
+                |c: char| c.is_ascii_alphanumeric() || c == '-' || (c == '.' && key == "tenant_id");
+            if let Some(value) =
+                self.get(key).filter(|value| value.is_empty() || !value.chars().all(is_plain))
+            {
                 refuse!("`{name}` is `{value}`; give a name of letters, digits and dashes");
             }
         }
@@ -175,7 +204,13 @@ impl Settings {
                 self.set(key, format!("https://{account}.{}", domain.replacen("dfs.", "blob.", 1)));
             }
         } else if address.service == Service::Azure && self.get("account_name").is_none() {
-            refuse!("the Azure account is not known; set `accountName`, or write `abfss://CONTAINER@ACCOUNT.dfs.core.windows.net`");
+            refuse!(
+                "the Azure account is not known; set `accountName`, or write `abfss://CONTAINER@ACCOUNT.dfs.core.windows.net`"
+            );
+        }
+        // Otherwise a service account's key could name one.
+        if address.service == Service::Gcs && self.get(key).is_none() {
+            self.set(key, "https://storage.googleapis.com".into());
         }
         let Some(endpoint) = self.get(key) else { return Ok(()) };
         let is_plain = |url: &url::Url| {
@@ -184,7 +219,9 @@ impl Settings {
                 && url.password().or(url.query()).or(url.fragment()).is_none()
         };
         let Some(mut url) = url::Url::parse(endpoint).ok().filter(is_plain) else {
-            refuse!("`endpoint` is not a plain http or https URL; give one such as `https://storage.example.com`");
+            refuse!(
+                "`endpoint` is not a plain http or https URL; give one such as `https://storage.example.com`"
+            );
         };
         if self.get("virtual_hosted_style_request").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
             // object_store expects the bucket to be part of the host already.
@@ -212,7 +249,9 @@ fn patience(own: &Options) -> Result<Patience> {
 fn no_credentials(service: Service) -> wasmill_model::Error {
     let (options, variables) = match service {
         Service::S3 => ("`accessKeyId` and `secretAccessKey`", "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"),
-        Service::Azure => ("`accountKey`, `sasToken` or a whole service principal", "AZURE_STORAGE_ACCOUNT_KEY"),
+        Service::Azure => {
+            ("`accountKey`, `sasToken` or a whole service principal", "AZURE_STORAGE_ACCOUNT_KEY")
+        }
         _ => ("`serviceAccountKey`", "GOOGLE_APPLICATION_CREDENTIALS"),
     };
     wasmill_model::Error::invalid(format!(
@@ -261,18 +300,24 @@ mod tests {
         }
         assert!(refusal("az://c", &[("accountName", "x")], true, OPERATOR).contains("server's credentials"));
         assert!(refusal("s3://b", &[("region", "x.example/")], true, OPERATOR).contains("`region`"));
-        assert!(refusal("s3://b", &[elsewhere, ("accessKeyId", "k")], true, OPERATOR).contains("no credentials"));
+        assert!(
+            refusal("s3://b", &[elsewhere, ("accessKeyId", "k")], true, OPERATOR).contains("no credentials")
+        );
         assert!(refusal("hdfs://n", &[("hadoop.fs.defaultFS", "x")], true, &[]).contains("HADOOP_CONF_DIR"));
 
         let own = [elsewhere, ("accessKeyId", "k"), ("secretAccessKey", "s")];
         let own = settle("s3://b", &own, true, OPERATOR).unwrap();
         assert_eq!((own.get("session_token"), own.get("region")), (None, Some("eu-west-1")));
-        assert_eq!(settle("s3://b", &[elsewhere], false, OPERATOR).unwrap().get("session_token"), Some("token"));
+        assert_eq!(
+            settle("s3://b", &[elsewhere], false, OPERATOR).unwrap().get("session_token"),
+            Some("token")
+        );
     }
 
     #[test]
     fn the_endpoint_follows_from_the_url() {
-        let azure = settle("abfss://c@a.dfs.core.chinacloudapi.cn/x", &[("sasToken", "s=1")], true, &[]).unwrap();
+        let azure =
+            settle("abfss://c@a.dfs.core.chinacloudapi.cn/x", &[("sasToken", "s=1")], true, &[]).unwrap();
         assert_eq!(azure.get("endpoint"), Some("https://a.blob.core.chinacloudapi.cn"));
         let hosted = [("endpoint", "https://s3.example"), ("virtualHostedStyle", "true")];
         let hosted = settle("s3://b", &hosted, false, OPERATOR).unwrap();

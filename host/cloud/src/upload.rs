@@ -38,24 +38,32 @@ impl Parts {
     pub fn complete(&self, bucket: &Bucket, store: &dyn Flat) -> Outcome<()> {
         let key = key(&self.key)?;
         let parts = || self.tags.iter().map(|tag| PartId { content_id: tag.clone() }).collect();
-        let Err(failure) = bucket.call("write", &key, async || Ok(store.complete_multipart(&key, &self.id, parts()).await?)) else {
+        let Err(failure) = bucket
+            .call("write", &key, async || Ok(store.complete_multipart(&key, &self.id, parts()).await?))
+        else {
             return Ok(());
         };
         // A store forgets an upload once it is complete.
-        let is_done = failure.verdict != Verdict::Passing && bucket.stat_file(&key)?.is_some_and(|found| found.size == self.size);
+        let is_done = failure.verdict != Verdict::Passing
+            && bucket.stat_file(&key)?.is_some_and(|found| found.size == self.size);
         if is_done { Ok(()) } else { Err(failure) }
     }
 
     /// What this fails to remove is invisible, and left to the bucket's lifecycle rule.
     pub fn abort(&self, bucket: &Bucket, store: &dyn Flat) {
         if let Ok(key) = key(&self.key) {
-            let _ = bucket.call_once("abort", &key, async || Ok(store.abort_multipart(&key, &self.id).await?));
+            let _ =
+                bucket.call_once("abort", &key, async || Ok(store.abort_multipart(&key, &self.id).await?));
         }
     }
 }
 
 enum Progress {
-    Parts { store: Arc<dyn Flat>, parts: Parts, sending: VecDeque<JoinHandle<Outcome<PartId>>> },
+    Parts {
+        store: Arc<dyn Flat>,
+        parts: Parts,
+        sending: VecDeque<JoinHandle<Outcome<PartId>>>,
+    },
     /// HDFS takes the bytes in order, and cannot be sent any again.
     Stream(Box<dyn MultipartUpload>),
 }
@@ -103,11 +111,19 @@ impl ObjectUpload {
         let number = parts.tags.len() + sending.len();
         if number == MAX_PARTS {
             let (url, limit) = (bucket.url(&key), (MAX_PARTS * PART_BYTES) >> 30);
-            return Err(Error::data(format!("{url} would be larger than the limit of {limit} GiB; write smaller files")));
+            return Err(Error::data(format!(
+                "{url} would be larger than the limit of {limit} GiB; write smaller files"
+            )));
         }
         parts.size += bytes.len() as u64;
-        let send = move || bucket.call("write", &key, async || Ok(store.put_part(&key, &id, number, bytes.clone().into()).await?));
-        sending.push_back(std::thread::Builder::new().name("upload".into()).spawn(send).map_err(Error::unavailable)?);
+        let send = move || {
+            bucket.call("write", &key, async || {
+                Ok(store.put_part(&key, &id, number, bytes.clone().into()).await?)
+            })
+        };
+        sending.push_back(
+            std::thread::Builder::new().name("upload".into()).spawn(send).map_err(Error::unavailable)?,
+        );
         while sending.len() > in_flight
             && let Some(oldest) = sending.pop_front()
         {
@@ -150,8 +166,12 @@ impl Upload for ObjectUpload {
         let Self { bucket, key, destination, buffer, progress, .. } = &mut *self;
         match progress {
             None => bucket.put(key, std::mem::take(buffer).into())?,
-            Some(Progress::Stream(stream)) => drop(bucket.call_once("write", key, async || Ok(stream.complete().await?))?),
-            Some(Progress::Parts { parts, .. }) if destination.is_some() => bucket.write_ticket(key, parts)?,
+            Some(Progress::Stream(stream)) => {
+                drop(bucket.call_once("write", key, async || Ok(stream.complete().await?))?)
+            }
+            Some(Progress::Parts { parts, .. }) if destination.is_some() => {
+                bucket.write_ticket(key, parts)?
+            }
             Some(Progress::Parts { store, parts, .. }) => parts.complete(bucket, &**store)?,
         }
         *progress = None;

@@ -3,10 +3,11 @@
 use std::{path::PathBuf, sync::Arc};
 
 use arrow::array::RecordBatch;
+use indexmap::IndexMap;
 use tracing::Level;
 use wasmill_connectors::{BuildContext, Source};
 use wasmill_model::{
-    Error, Result,
+    Error, Options, QuerySpec, Result,
     progress::Progress,
     query::{InputSpec, SinkSpec},
     time::{Clock, SystemClock},
@@ -47,13 +48,14 @@ impl Runtime {
 }
 
 type Lookup<T> = Arc<dyn Fn(&str) -> Result<T> + Send + Sync>;
+type Loader = Arc<dyn Fn(&str, &Storage) -> Result<Arc<Module>> + Send + Sync>;
 
 #[derive(Clone)]
 pub struct Environment {
     pub runtime: Arc<Runtime>,
     pub storage: Storage,
-    /// From a value of the query's `modules` to the module.
-    pub modules: Lookup<Arc<Module>>,
+    /// From a value of the query's `modules`, and the query's storage, to the module.
+    pub modules: Loader,
     pub secrets: Lookup<String>,
     pub connectors: Option<Arc<dyn Connectors>>,
     /// The checkpoint of a query that names none. It is not subject to the storage's grants.
@@ -66,10 +68,24 @@ pub struct Environment {
 }
 
 impl Environment {
+    /// The storage that a query sees: the process's, with the query's `storage` settings.
+    pub fn storage_for(&self, spec: &QuerySpec) -> Result<Storage> {
+        self.storage_with(&spec.storage_with_secrets(&mut |name| (self.secrets)(name))?)
+    }
+
+    pub(crate) fn storage_with(&self, locations: &IndexMap<String, Options>) -> Result<Storage> {
+        let storage = wasmill_cloud::for_query(&self.storage, locations)?;
+        for endpoint in locations.values().filter_map(|options| options.get("endpoint")) {
+            self.connectors.iter().try_for_each(|host| host.permit_endpoint(endpoint))?;
+        }
+        Ok(storage)
+    }
+
     /// As for `wasmill run`: modules are files, and secrets are `WASMILL_SECRET_NAME` variables.
     pub fn local(runtime: Arc<Runtime>, storage: Storage) -> Self {
-        let (sandbox, files) = (runtime.sandbox.clone(), storage.clone());
-        let modules = move |path: &str| sandbox.load(&files.store.read(&files.locate(path)?)?);
+        let sandbox = runtime.sandbox.clone();
+        let modules =
+            move |path: &str, files: &Storage| sandbox.load(&files.store.read(&files.locate(path)?)?);
         let secrets = |name: &str| {
             let variable = format!("WASMILL_SECRET_{name}");
             std::env::var(&variable)
@@ -92,6 +108,11 @@ impl Environment {
 pub trait Connectors: Send + Sync {
     /// A source of the host's own, or `None` to leave the format to the engine. An error refuses the source.
     fn source(&self, spec: &InputSpec, context: &BuildContext) -> Result<Option<Box<dyn Source>>>;
+
+    /// An error refuses an object store's `endpoint`.
+    fn permit_endpoint(&self, _url: &str) -> Result<()> {
+        Ok(())
+    }
 
     /// An error refuses the sink.
     fn permit_sink(&self, _spec: &SinkSpec) -> Result<()> {

@@ -35,6 +35,8 @@ pub struct Query {
     pub(crate) sources: IndexMap<String, Box<dyn Source>>,
     /// The plan's sinks, then `deadLetters` if there is one.
     pub(crate) targets: Vec<Target>,
+    /// As it was when the query was planned.
+    head: Head,
 }
 
 /// What stays the same when a query is planned again.
@@ -93,13 +95,16 @@ impl Query {
         if matches!(spec.trigger, Trigger::RealTime(_)) {
             check_real_time(&spec).map_err(blame("trigger".into()))?;
         }
+        let storage = environment.storage_with(&spec.storage).map_err(blame("storage".into()));
+        let environment =
+            &Environment { storage: storage.map_err(|error| secrets.hide_in(error))?, ..environment.clone() };
         let located = spec.checkpoint_location.as_ref().map(|path| environment.storage.locate(path));
         let checkpoint = located
             .transpose()
             .map_err(blame("checkpointLocation".into()))?
             .or(environment.default_checkpoint.clone());
         let load = |(alias, name): (&String, &String)| {
-            (environment.modules)(name)
+            (environment.modules)(name, &environment.storage)
                 .map(|module| (alias.clone(), module))
                 .map_err(blame(format!("modules.{alias}")))
         };
@@ -119,9 +124,9 @@ impl Query {
         self.setting.checkpoint.as_deref()
     }
 
-    /// Compares it with its checkpoint's newest commit. Another run may be going on.
+    /// Compares it with the commit that was newest when it was planned. Another run may be going on.
     pub fn compatibility(&self) -> Result<Compatibility> {
-        Compatibility::judge(&self.setting.spec, &self.graph, &self.setting.head()?)
+        Compatibility::judge(&self.setting.spec, &self.graph, &self.head)
     }
 
     /// Runs until the input of `availableNow` is done, the signal stops it, or it fails.
@@ -188,7 +193,11 @@ impl Setting {
     }
 
     fn head(&self) -> Result<Head> {
-        self.open_checkpoint().map_or(Ok(Head::default()), |checkpoint| checkpoint.head())
+        let head = self.open_checkpoint().map_or(Ok(Head::default()), |checkpoint| checkpoint.head());
+        head.map_err(|error| match error.cause {
+            Some(_) if error.kind == ErrorKind::Unavailable => blame("checkpointLocation".into())(error),
+            _ => error,
+        })
     }
 
     fn plan(self) -> Result<Query> {
@@ -197,7 +206,8 @@ impl Setting {
     }
 
     fn plan_openly(self) -> Result<Query> {
-        let (spec, mut stored) = (&self.spec, self.head()?.commit.unwrap_or_default().sources);
+        let (spec, head) = (&self.spec, self.head()?);
+        let mut stored = head.commit.as_ref().map(|commit| commit.sources.clone()).unwrap_or_default();
         let mut sources = IndexMap::new();
         for (name, source) in &spec.sources {
             let committed =
@@ -226,7 +236,7 @@ impl Setting {
             targets.push(self.target(name, sink, schema, &names).map_err(blame(spec.sink_field(name)))?);
         }
         let graph = Graph::new(plan, tables.into_iter().collect(), self.modules.clone(), spec.zone()?)?;
-        Ok(Query { graph: graph.into(), sources, targets, setting: self })
+        Ok(Query { graph: graph.into(), sources, targets, head, setting: self })
     }
 
     fn context(&self, name: &str, table: Option<&str>, committed: Option<Durable>) -> Result<BuildContext> {

@@ -5,10 +5,11 @@
 
 use std::collections::HashSet;
 
+use indexmap::IndexMap;
 use serde_json::Value;
 
 use crate::{
-    Error, QuerySpec, Result,
+    Error, Options, QuerySpec, Result,
     query::{Action, DEAD_LETTERS, DEFAULT_SINK},
     refuse, suggest,
     table::Connector,
@@ -133,13 +134,12 @@ fn expand(text: &mut String, kind: &str, lookup: &mut dyn FnMut(&str) -> Result<
 impl QuerySpec {
     /// A copy in which options and params hold the secrets' values.
     pub fn with_secrets(&self, lookup: &mut dyn FnMut(&str) -> Result<String>) -> Result<Self> {
-        let mut spec = self.clone();
+        let mut spec = Self { storage: self.storage_with_secrets(lookup)?, ..self.clone() };
         let mut fill = |text: &mut String| expand(text, "secret", lookup);
         let mut params = Vec::new();
         for input in spec.sources.values_mut().chain(spec.tables.values_mut()) {
             input.options.values_mut().try_for_each(&mut fill)?;
         }
-        spec.storage.values_mut().flat_map(crate::Options::values_mut).try_for_each(&mut fill)?;
         for sink in spec.sinks.values_mut().chain(&mut spec.dead_letters) {
             sink.options.values_mut().try_for_each(&mut fill)?;
             params.push(&mut sink.params);
@@ -154,6 +154,19 @@ impl QuerySpec {
             .flat_map(|params| params.values_mut())
             .try_for_each(|value| each_string(value, &mut fill))?;
         Ok(spec)
+    }
+
+    /// For reading a query's checkpoint, which needs none of its other secrets.
+    pub fn storage_with_secrets(
+        &self,
+        lookup: &mut dyn FnMut(&str) -> Result<String>,
+    ) -> Result<IndexMap<String, Options>> {
+        let mut storage = self.storage.clone();
+        storage
+            .values_mut()
+            .flat_map(Options::values_mut)
+            .try_for_each(|text| expand(text, "secret", lookup))?;
+        Ok(storage)
     }
 
     fn settle(&mut self) -> Result<()> {

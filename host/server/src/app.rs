@@ -69,11 +69,13 @@ impl App {
         let lock = lock(&data, File::create(data.join("lock")).map_err(unusable)?)?;
         let grants = config.allowed_paths.iter().fold(Grants::default(), |grants, path| grants.allow(path));
         let grants = config.denied_paths.iter().fold(grants, |grants, path| grants.deny(path));
+        let checkpoints = config.checkpoints.clone().unwrap_or_else(|| data.join("checkpoints"));
+        let grants = grants.deny(&checkpoints);
         let catalog = Arc::new(Catalog::open(&data.join("catalog.db"))?);
         let origins = Origins::new(&runtime.sandbox.limits().allow_http)?;
         let granted = origins.clone();
         wasmill_avro::restrict_registries(move |url| granted.permit(url));
-        let storage = Storage::local(&files);
+        let storage = wasmill_cloud::storage(&files);
         let warehouse = match &config.warehouse {
             Some(location) => Warehouse::new(storage.clone().with_base(Path::new(".")), location),
             None => Warehouse::new(storage.clone().with_base(&data), "warehouse"),
@@ -81,7 +83,7 @@ impl App {
         let services = Arc::new(Services {
             warehouse: warehouse.map_err(|error| error.context("--warehouse"))?,
             storage: storage.with_grants(grants.deny(&data).allow(&files)),
-            checkpoints: data.join("checkpoints"),
+            checkpoints,
             history: History::open(&data.join("history.db"))?,
             modules: Modules::open(catalog.clone(), runtime.sandbox.clone(), data.join("modules"))?,
             secrets: Secrets::open(catalog.clone())?,

@@ -44,7 +44,9 @@ pub struct Config {
     pub data: PathBuf,
     /// A folder or a URL. By default, named tables are kept in `data/warehouse`.
     pub warehouse: Option<String>,
-    /// Folders that queries may use besides `data/files`.
+    /// A folder or a URL for the checkpoints of queries that name none. By default it is `data/checkpoints`.
+    pub checkpoints: Option<PathBuf>,
+    /// Folders and URLs that queries may use besides `data/files`.
     pub allowed_paths: Vec<PathBuf>,
     /// Folders that queries may never use, besides the rest of `data`.
     pub denied_paths: Vec<PathBuf>,

@@ -21,7 +21,8 @@ pub fn in_parallel<T: Sync, R: Send>(
         let shares = items.chunks(items.len().div_ceil(threads));
         let workers: Vec<_> = shares.map(|items| scope.spawn(move || run(items))).collect();
         let joined = workers.into_iter().map(|worker| worker.join());
-        let shares: Vec<_> = joined.map(|share| share.unwrap_or_else(|_| Err(Error::bug("a thread panicked")))).collect();
+        let shares: Vec<_> =
+            joined.map(|share| share.unwrap_or_else(|_| Err(Error::bug("a thread panicked")))).collect();
         Ok(shares.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
     })
 }

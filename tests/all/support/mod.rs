@@ -1,5 +1,6 @@
 //! What the tests share. `make test` builds the binary and the guests that they use.
 
+mod bucket;
 mod faults;
 mod scenario;
 
@@ -8,6 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use bucket::Bucket;
 pub use faults::{Fault, FaultyStore};
 pub use scenario::{Run, Scenario, sorted};
 

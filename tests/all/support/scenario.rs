@@ -18,7 +18,7 @@ use wasmill_engine::{
 };
 use wasmill_model::{Result, Zone, document, progress::Progress, signal::Signal, time::Clock};
 use wasmill_sandbox::{Limits, Sandbox};
-use wasmill_storage::{LocalStore, Storage, Store};
+use wasmill_storage::{LocalStore, Storage, Store, is_remote};
 
 use super::eventually;
 
@@ -104,6 +104,7 @@ impl Scenario {
             .unwrap()
             .values()
             .filter_map(|source| source["options"]["path"].as_str())
+            .filter(|path| !is_remote(path.as_ref()))
         {
             fs::create_dir_all(folder.path().join(path)).unwrap();
         }

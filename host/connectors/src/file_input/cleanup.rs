@@ -44,7 +44,8 @@ impl Cleanup {
         let if_unchanged = |file: &File| {
             let path = location.path(&file.name);
             storage.resolve(path.parent().unwrap_or(&path))?;
-            let is_same = |now: &Entry| (now.modified / grain, now.size) == (file.modified / grain, file.size);
+            let is_same =
+                |now: &Entry| (now.modified / grain, now.size) == (file.modified / grain, file.size);
             Ok(storage.store.stat_file(&path)?.filter(is_same).map(|_| path))
         };
         let paths = in_parallel(files, location.threads(1), &if_unchanged)?.into_iter().flatten();

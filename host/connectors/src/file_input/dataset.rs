@@ -4,6 +4,7 @@ use std::{path::PathBuf, sync::Arc};
 
 use arrow::datatypes::{DataType, Fields, SchemaRef};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use wasmill_model::{ErrorKind, Result, Zone, query::InputSpec, refuse, types};
 use wasmill_storage::in_parallel;
 use wasmill_text::infer;
@@ -17,6 +18,7 @@ use super::{
 use crate::{
     BuildContext,
     format::{InputFile, Kind, ReadFormat},
+    stored,
 };
 
 /// A stream's first schema comes from the start of its oldest files. Later columns count as new.
@@ -99,7 +101,9 @@ impl Dataset {
         let hints = parse(options.get("schemaHints").unwrap_or_default())
             .map_err(|error| error.context("option `schemaHints`"))?;
 
-        let learnt = if let Use::Stream(learnt) = usage { learnt } else { None };
+        // A worker must not infer anew, since it could see other files than the driver saw.
+        let outline = context.outline.as_ref().map(stored::decode).transpose()?;
+        let learnt = outline.or(if let Use::Stream(learnt) = usage { learnt } else { None });
         let partitions = match &learnt {
             Some(learnt) => parse(&learnt.partitions)?,
             None => schema::partition_columns(&location)?,
@@ -159,6 +163,10 @@ impl Dataset {
         }
     }
 
+    pub fn outline(&self) -> Option<Value> {
+        stored::encode(&self.learnt()).ok()
+    }
+
     /// The path with its links resolved and allowed.
     pub fn resolve(&self, name: &str) -> Result<PathBuf> {
         self.location.storage.resolve(&self.location.path(name))
@@ -181,7 +189,8 @@ impl Dataset {
         }
         let (mut columns, mut bytes) = (Fields::empty(), 0);
         let sample = if sampled { SAMPLE_BYTES_OF_A_FILE } else { u64::MAX };
-        let (files, threads) = (scanner::list_files(&self.location, Warnings::silent())?, self.location.threads(1));
+        let (files, threads) =
+            (scanner::list_files(&self.location, Warnings::silent())?, self.location.threads(1));
         for (round, files) in files.chunks(threads).enumerate() {
             if sampled && !columns.is_empty() && (round * threads >= SAMPLE_FILES || bytes >= SAMPLE_BYTES) {
                 break;

@@ -51,7 +51,10 @@ impl Warnings {
 
     fn passed_over(&self, folder: &Path) {
         self.once("subfolder", || {
-            format!("the folder {} is not read; set `recursiveFileLookup: true` to read subfolders", folder.display())
+            format!(
+                "the folder {} is not read; set `recursiveFileLookup: true` to read subfolders",
+                folder.display()
+            )
         });
     }
 

@@ -26,7 +26,8 @@ pub(super) struct Survey {
 
 impl Survey {
     pub fn of(location: &Location, warnings: &Warnings, visitor: &mut dyn Visitor) -> Result<Self> {
-        let (store, mut survey, mut waiting) = (&location.storage.store, Self::default(), vec![String::new()]);
+        let (store, mut survey, mut waiting) =
+            (&location.storage.store, Self::default(), vec![String::new()]);
         while let Some(folder) = waiting.pop() {
             let (path, depth, mut inner) = (location.path(&folder), location::depth(&folder), Vec::new());
             let listing = Listing { prefix: location.literal_prefix(depth), ..Listing::default() };
@@ -47,7 +48,8 @@ impl Survey {
             }
             if depth < location.pattern_count() {
                 waiting.extend(inner);
-            } else if let Some(prefix) = inner.iter().map(|name| location::split(name).1).reduce(shared_start) {
+            } else if let Some(prefix) = inner.iter().map(|name| location::split(name).1).reduce(shared_start)
+            {
                 store.entries(&path, Listing { recursive: true, prefix, after: "" }, &mut |entry| {
                     let name = name_of(location, &entry);
                     if location::split(&name).0 != folder && location.covers(&entry.path) {

@@ -1,11 +1,15 @@
 //! Files as a stream: each file is read once, whole, in order of modification time.
 
-use std::{collections::HashSet, path::{Path, PathBuf}, sync::Arc};
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use arrow::datatypes::SchemaRef;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 use wasmill_model::{
     Error, Result,
     progress::Backlog,
@@ -127,7 +131,7 @@ impl FileSource {
             warnings: Warnings::to_process_log(),
             discovery: None,
             missing: Arc::default(),
- has_idled: false,
+            has_idled: false,
             dataset,
         })
     }
@@ -240,7 +244,8 @@ impl Source for FileSource {
 
     fn splits(&mut self, range: &Range, scan: &Scan) -> Result<Vec<Box<dyn Split>>> {
         let Detail::Files(files) = stored::decode(&range.detail)? else { return Ok(Vec::new()) };
-        let (missing, warnings, ignores) = (self.missing.clone(), self.warnings.clone(), self.dataset.ignore_missing);
+        let (missing, warnings, ignores) =
+            (self.missing.clone(), self.warnings.clone(), self.dataset.ignore_missing);
         // Moving a file away is how a user gets past one that fails the query.
         let on_missing = move |index, path: &Path| {
             let mut missing = missing.lock();
@@ -256,6 +261,10 @@ impl Source for FileSource {
 
     fn is_portable(&self) -> bool {
         true
+    }
+
+    fn outline(&self) -> Option<Value> {
+        self.dataset.outline()
     }
 
     fn seal(&mut self, _batch_id: u64, range: Option<&Range>) -> Result<Durable> {

@@ -2,7 +2,10 @@
 //!
 //! The cuts and groups follow from the listed sizes alone, so that every worker arrives at the same splits.
 
-use std::{path::{Path, PathBuf}, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use arrow::{
     array::*,
@@ -68,7 +71,8 @@ pub(super) fn plan(
     on_missing: OnMissing,
 ) -> Result<Vec<Box<dyn Split>>> {
     let output = Arc::new(dataset.schema.project(&scan.columns)?);
-    let reading = Arc::new(Reading { dataset: dataset.clone(), output, warnings: warnings.clone(), on_missing });
+    let reading =
+        Arc::new(Reading { dataset: dataset.clone(), output, warnings: warnings.clone(), on_missing });
     let mut wanted = Vec::new();
     let mut folders = std::collections::HashMap::new();
     for (index, file) in files.iter().enumerate() {
@@ -99,7 +103,9 @@ impl Reading {
         let dataset = &self.dataset;
         let is_text = matches!(*dataset.format, ReadFormat::Textual(_));
         let (piece, expansion) = match is_text {
-            true if [".gz", ".bz2", ".zst", ".deflate"].iter().any(|end| file.name.ends_with(end)) => (u64::MAX, EXPANSION),
+            true if [".gz", ".bz2", ".zst", ".deflate"].iter().any(|end| file.name.ends_with(end)) => {
+                (u64::MAX, EXPANSION)
+            }
             true => (TEXT_PIECE, 1),
             false => (COLUMNAR_PIECE, EXPANSION),
         };
@@ -118,7 +124,16 @@ impl Reading {
             let (size, modified, tag) = now.clone()?;
             let bytes = number * size.div_ceil(count)..size.min((number + 1) * size.div_ceil(count));
             let (path, line_counts, partition) = (path.clone(), Arc::clone(&line_counts), partition.clone());
-            (!bytes.is_empty()).then_some(Part { unchecked, tag, path, size, modified, bytes, line_counts, partition })
+            (!bytes.is_empty()).then_some(Part {
+                unchecked,
+                tag,
+                path,
+                size,
+                modified,
+                bytes,
+                line_counts,
+                partition,
+            })
         };
         let weight = OPENING_WEIGHT + file.size.div_ceil(count) * expansion;
         Ok((0..count).map(|number| (weight, part(number))).collect())
@@ -127,9 +142,13 @@ impl Reading {
     /// `None` if the file has gone, and that is no error.
     fn open(&self, part: &Part) -> Result<Option<Arc<dyn Reader>>> {
         match (self.dataset.location.storage.store.open(&part.path), part.unchecked) {
-            (Err(error), Some(index)) if error.is_missing() => (self.on_missing)(index, &part.path).map(|()| None),
+            (Err(error), Some(index)) if error.is_missing() => {
+                (self.on_missing)(index, &part.path).map(|()| None)
+            }
             (Err(error), None) if error.is_missing() && self.dataset.ignore_missing => Ok(None),
-            (Ok(reader), None) if reader.tag() != part.tag.as_deref() => Err(wasmill_storage::changed(&part.path)),
+            (Ok(reader), None) if reader.tag() != part.tag.as_deref() => {
+                Err(wasmill_storage::changed(&part.path))
+            }
             (opened, _) => opened.map(Some),
         }
     }
@@ -188,7 +207,12 @@ impl Reading {
         self.dataset.hidden_columns > 0 && name == schema::METADATA
     }
 
-    fn read(&self, part: &mut Part, reader: Option<Arc<dyn Reader>>, collector: &mut Collector) -> Result<()> {
+    fn read(
+        &self,
+        part: &mut Part,
+        reader: Option<Arc<dyn Reader>>,
+        collector: &mut Collector,
+    ) -> Result<()> {
         let Some(reader) = reader.filter(|reader| reader.size() > 0) else { return Ok(()) };
         if part.unchecked.is_some() {
             (part.size, part.bytes) = (reader.size(), 0..reader.size());
@@ -239,10 +263,21 @@ impl Split for FileSplit {
             let readers = in_parallel(parts, threads, &|part| Ok(reading.open(part)))?;
             for (part, reader) in parts.iter_mut().zip(readers) {
                 match reader.and_then(|reader| reading.read(part, reader, &mut collector)) {
-                    Err(error) if reading.dataset.ignore_corrupt && error.kind == ErrorKind::Data && !collector.failed => {
-                        let (cause, origin) =
-                            ("a file cannot be read, or not to its end".into(), part.path.display().to_string());
-                        collector.output.malformed(Malformed { cause, error: error.message, raw: Vec::new(), origin })?;
+                    Err(error)
+                        if reading.dataset.ignore_corrupt
+                            && error.kind == ErrorKind::Data
+                            && !collector.failed =>
+                    {
+                        let (cause, origin) = (
+                            "a file cannot be read, or not to its end".into(),
+                            part.path.display().to_string(),
+                        );
+                        collector.output.malformed(Malformed {
+                            cause,
+                            error: error.message,
+                            raw: Vec::new(),
+                            origin,
+                        })?;
                     }
                     outcome => outcome?,
                 }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use arrow::datatypes::SchemaRef;
+use serde_json::Value;
 use wasmill_model::{Error, Result, query::InputSpec, refuse, time::Micros};
 use wasmill_text::datetime::parse_timestamp;
 
@@ -51,6 +52,10 @@ impl Table for FileTable {
 
     fn hidden_columns(&self) -> usize {
         self.dataset.hidden_columns
+    }
+
+    fn outline(&self) -> Option<Value> {
+        self.dataset.outline()
     }
 
     fn splits(&self, scan: &Scan) -> Result<Vec<Box<dyn Split>>> {

@@ -55,7 +55,8 @@ impl Run {
 
     fn is_left_over(&self, name: &str) -> bool {
         // While HDFS's client writes a file, it puts another dot in front.
-        let epoch = name.split_once(&self.owner).and_then(|(_, rest)| rest.split('-').next()?.parse::<u64>().ok());
+        let epoch =
+            name.split_once(&self.owner).and_then(|(_, rest)| rest.split('-').next()?.parse::<u64>().ok());
         epoch.is_some_and(|epoch| epoch < self.epoch)
     }
 }

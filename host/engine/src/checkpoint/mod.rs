@@ -29,7 +29,7 @@ use wasmill_model::{ErrorKind, Result, refuse, time};
 use wasmill_storage::{
     PARALLEL_REQUESTS, Store,
     envelope::{Format, damaged},
- in_parallel, is_remote,
+    in_parallel, is_remote,
 };
 
 const METADATA: Format = Format { kind: "metadata", version: 1 };
@@ -105,11 +105,21 @@ impl Checkpoint {
         let read = || METADATA.read_json(&*self.store, &path).map(|metadata: Metadata| Some(metadata.id));
         match read() {
             // A first start may have written both since the look.
-            Err(error) if error.is_missing() => if self.numbers(OFFSETS)?.is_empty() { Ok(None) } else { read() },
-            Err(error) if error.kind == ErrorKind::Corrupt && self.store.read(&path)?.starts_with(b"{\"id\"") => refuse!(
-                "{} is one of Spark's checkpoints; give wasmill a `checkpointLocation` of its own",
-                self.root.display()
-            ),
+            Err(error) if error.is_missing() => {
+                if self.numbers(OFFSETS)?.is_empty() {
+                    Ok(None)
+                } else {
+                    read()
+                }
+            }
+            Err(error)
+                if error.kind == ErrorKind::Corrupt && self.store.read(&path)?.starts_with(b"{\"id\"") =>
+            {
+                refuse!(
+                    "{} is one of Spark's checkpoints; give wasmill a `checkpointLocation` of its own",
+                    self.root.display()
+                )
+            }
             other => other,
         }
     }

@@ -79,7 +79,7 @@ pub(crate) fn default_parallelism() -> usize {
 pub(crate) fn run(query: Query, signal: &Arc<Signal>, observer: &Arc<dyn Observer>) -> Result<Ending> {
     // Before the lease, so that a query that is refused neither writes nor fences off a running one.
     query.compatibility()?.require()?;
-    let Query { setting, graph, mut sources, targets } = query;
+    let Query { setting, graph, mut sources, targets, .. } = query;
     let checkpoint = setting.open_checkpoint().ok_or_else(|| Error::bug("no checkpoint"))?;
     let lease = Arc::new(Lease::take(checkpoint.clone())?);
     let head = lease.settled_head()?;

@@ -109,7 +109,7 @@ pub fn environment(services: &Arc<Services>, name: Option<&str>, memory: Arc<Mem
     Environment {
         runtime: services.runtime.clone(),
         storage: services.storage.clone(),
-        modules: Arc::new(move |reference| modules.modules.load(reference)),
+        modules: Arc::new(move |reference, _| modules.modules.load(reference)),
         secrets: Arc::new(move |name| secrets.secrets.reveal(name)),
         connectors: Some(services.clone()),
         default_checkpoint: name.map(|name| services.checkpoints.join(name)),
@@ -122,6 +122,10 @@ impl Connectors for Services {
     fn source(&self, spec: &InputSpec, context: &BuildContext) -> Result<Option<Box<dyn Source>>> {
         let is_ours = spec.format.eq_ignore_ascii_case(source::FORMAT);
         is_ours.then(|| source::build(&self.streams, spec, context)).transpose()
+    }
+
+    fn permit_endpoint(&self, url: &str) -> Result<()> {
+        self.origins.permit(url)
     }
 
     fn permit_sink(&self, spec: &SinkSpec) -> Result<()> {

@@ -49,12 +49,11 @@ impl Queries {
 impl Handle {
     /// There are none before the first commit.
     pub fn state_tables(&self, batch: Option<u64>) -> Result<NamedTables> {
-        if batch.is_none() && self.checkpoint().source_states()?.is_empty() {
+        if batch.is_none() && self.checkpoint()?.source_states()?.is_empty() {
             return Ok(NamedTables::new());
         }
-        let Services { runtime, storage, .. } = &*self.services;
-        let path = self.definition().checkpoint_location(&self.services);
-        state_tables(runtime, storage.store.clone(), &path, batch).map(|(_, tables)| tables)
+        let (store, path) = self.checkpoint_place()?;
+        state_tables(&self.services.runtime, store, &path, batch).map(|(_, tables)| tables)
     }
 
     pub fn state_sql(&self, request: StateRequest, signal: Arc<Signal>) -> Result<Rows> {

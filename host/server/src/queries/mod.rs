@@ -11,7 +11,7 @@ mod worker;
 
 use std::{
     collections::BTreeMap,
-    path::Path,
+    path::{Path, PathBuf},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -23,6 +23,7 @@ pub use handle::{Handle, Totals};
 use parking_lot::{Mutex, MutexGuard, RwLock};
 use wasmill_engine::checkpoint::Checkpoint;
 use wasmill_model::Result;
+use wasmill_storage::Store;
 use worker::Worker;
 
 use crate::{
@@ -207,7 +208,7 @@ impl Queries {
     pub fn rewind(&self, name: &str, batch: Option<u64>) -> Outcome<wire::Query> {
         let handle = self.change(name, |handle, control| {
             handle.paused(control, || {
-                handle.checkpoint().rewind(batch)?;
+                handle.checkpoint()?.rewind(batch)?;
                 let done = batch.map_or("reset".into(), |batch| format!("rewound to batch {batch}"));
                 handle.announce(LogLevel::Info, &done);
                 Ok(handle.update(|stored| stored.intent.revive())?)
@@ -240,7 +241,7 @@ impl Queries {
     fn purge_leftover(&self, name: &str) -> Outcome<Deleted> {
         let _admission = self.admission();
         let path = self.services.checkpoints.join(name);
-        if names::check("query", name).is_err() || !path.exists() {
+        if names::check("query", name).is_err() || self.services.storage.store.stat(&path)?.is_none() {
             return Err(Problem::not_found("query", name, []));
         }
         self.require_free_name(name)?;
@@ -334,16 +335,24 @@ impl Handle {
         self.paused(control, || Ok(self.update(|stored| stored.intent.revive())?))
     }
 
-    pub fn checkpoint(&self) -> Checkpoint {
-        Checkpoint::new(
-            self.services.storage.store.clone(),
-            &self.definition().checkpoint_location(&self.services),
-        )
+    /// The store that holds its checkpoint, and the place there.
+    fn checkpoint_place(&self) -> Result<(Arc<dyn Store>, PathBuf)> {
+        let definition = self.definition();
+        let storage = match definition.own_checkpoint {
+            Some(_) => definition::environment(&self.services, None, Arc::default())
+                .storage_for(&definition.spec()?)?,
+            None => self.services.storage.clone(),
+        };
+        Ok((storage.store, definition.checkpoint_location(&self.services)))
+    }
+
+    pub fn checkpoint(&self) -> Result<Checkpoint> {
+        self.checkpoint_place().map(|(store, path)| Checkpoint::new(store, &path))
     }
 
     fn purge(&self) -> Result<()> {
         match self.definition().own_checkpoint {
-            Some(_) => self.checkpoint().purge(),
+            Some(_) => self.checkpoint()?.purge(),
             // The folder is the server's own, so it can go even if the checkpoint is damaged.
             None => self.services.storage.store.delete(&self.services.checkpoints.join(&self.name)),
         }

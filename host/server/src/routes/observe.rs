@@ -106,7 +106,7 @@ pub async fn get_dead_letters(State(app): Shared, Path(Named { name }): Path<Nam
 #[utoipa::path(get, path = "/queries/{name}/batches", tag = "observe", params(Named),
     responses((status = OK, description = "Oldest first", body = Vec<BatchSummary>)))]
 pub async fn list_batches(State(app): Shared, Path(Named { name }): Path<Named>) -> Reply<Vec<BatchSummary>> {
-    app.blocking(move |app| Ok(Json(app.queries.find(&name)?.checkpoint().batches()?))).await
+    app.blocking(move |app| Ok(Json(app.queries.find(&name)?.checkpoint()?.batches()?))).await
 }
 
 /// Lists the tables of the query's state.
