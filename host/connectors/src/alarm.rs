@@ -11,7 +11,7 @@ use wasmill_model::{Error, Result};
 use crate::RunContext;
 
 /// Its thread ends when it is dropped.
-pub(crate) struct Alarm(Sender<Instant>);
+pub struct Alarm(Sender<Instant>);
 
 impl Alarm {
     pub fn new(context: &RunContext) -> Result<Self> {

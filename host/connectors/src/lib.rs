@@ -21,6 +21,7 @@ pub mod webhook;
 
 use std::sync::Arc;
 
+pub use alarm::Alarm;
 use arrow::{
     array::{RecordBatch, RecordBatchOptions},
     datatypes::SchemaRef,
@@ -34,6 +35,14 @@ use wasmill_model::{
     query::{InputSpec, SinkSpec},
     refuse, suggest,
 };
+
+/// For table formats, which read and write Parquet files of their own.
+pub mod files {
+    pub use crate::{
+        format::{GROUP_BYTES, InputFile, OutputFile, conform_struct, parquet_codec, parquet_metadata},
+        partition::{DEFAULT as NULL_FOLDER, escape as escape_folder},
+    };
+}
 
 /// Large enough to spread the cost of a call, small enough to stay in the processor's cache.
 pub const BATCH_ROWS: usize = 16_384;
@@ -50,7 +59,7 @@ pub fn source(spec: &InputSpec, context: &BuildContext) -> Result<Box<dyn Source
             return Err(unknown_format(
                 "source",
                 &spec.format,
-                &["rate", "rate-micro-batch", "socket", "http", "kafka"],
+                &["rate", "rate-micro-batch", "socket", "http", "kafka", "delta"],
             ));
         }
     };
@@ -64,7 +73,7 @@ pub fn source(spec: &InputSpec, context: &BuildContext) -> Result<Box<dyn Source
 pub fn table(spec: &InputSpec, context: &BuildContext) -> Result<Arc<dyn Table>> {
     match Kind::named(&spec.format.to_lowercase()) {
         Some(kind) => Ok(Arc::new(file_input::FileTable::new(kind, spec, context)?)),
-        None => Err(unknown_format("table", &spec.format, &["state", "kafka", "postgres", "jdbc"])),
+        None => Err(unknown_format("table", &spec.format, &["state", "kafka", "delta", "postgres", "jdbc"])),
     }
 }
 
@@ -78,8 +87,18 @@ pub fn sink(spec: &SinkSpec, schema: SchemaRef, context: &BuildContext) -> Resul
         "http" => webhook::sink(spec, context)?,
         "noop" => spec.options.allow_only(&[]).map(|()| Box::new(noop::Noop))?,
         _ => {
-            let others =
-                ["console", "noop", "memory", "foreach", "foreachBatch", "http", "kafka", "postgres", "jdbc"];
+            let others = [
+                "console",
+                "noop",
+                "memory",
+                "foreach",
+                "foreachBatch",
+                "http",
+                "kafka",
+                "delta",
+                "postgres",
+                "jdbc",
+            ];
             return Err(unknown_format("sink", &spec.format, &others));
         }
     };
@@ -96,7 +115,7 @@ fn unknown_format(role: &str, format: &str, others: &[&'static str]) -> Error {
 }
 
 /// The same rows under a sink's own column names.
-fn relabel(rows: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+pub fn relabel(rows: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
     let options = RecordBatchOptions::new().with_row_count(Some(rows.num_rows()));
     Ok(RecordBatch::try_new_with_options(schema.clone(), rows.columns().to_vec(), &options)?)
 }

@@ -5,9 +5,9 @@ use std::fmt::Write;
 use percent_encoding::percent_decode_str;
 
 /// Stands for NULL, and for the empty string.
-pub(crate) const DEFAULT: &str = "__HIVE_DEFAULT_PARTITION__";
+pub const DEFAULT: &str = "__HIVE_DEFAULT_PARTITION__";
 
-pub(crate) fn escape(text: &str, out: &mut String) {
+pub fn escape(text: &str, out: &mut String) {
     for c in text.chars() {
         if c.is_ascii_control() || "\"#%'*/:=?\\{[]^".contains(c) {
             // Writing to memory cannot fail.

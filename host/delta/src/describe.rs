@@ -39,7 +39,9 @@ pub struct Revision {
 /// The newest version, or `None` if there is no table.
 pub fn describe(storage: &Storage, path: &Path) -> Result<Option<Description>> {
     let log = Log::new(storage, path)?;
-    let Some(Snapshot { version, metadata, files, .. }) = log.load(None, &Keep::FILES)? else { return Ok(None) };
+    let Some(Snapshot { version, metadata, files, .. }) = log.load(None, &Keep::FILES)? else {
+        return Ok(None);
+    };
     Ok(Some(Description {
         schema: Layout::new(&metadata)?.schema,
         id: metadata.id,

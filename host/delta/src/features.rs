@@ -57,7 +57,13 @@ impl Protocol {
 
     pub fn require_writable(&self) -> Result<()> {
         self.require_readable()?;
-        require("write", self.min_writer_version, 7, &self.writer_features, &[READER_FEATURES, WRITER_FEATURES])
+        require(
+            "write",
+            self.min_writer_version,
+            7,
+            &self.writer_features,
+            &[READER_FEATURES, WRITER_FEATURES],
+        )
     }
 
     pub fn lists(&self, feature: &str) -> bool {
@@ -70,7 +76,8 @@ impl Protocol {
             return;
         }
         let implied = IMPLIED.iter().filter(|(since, _)| *since <= self.min_writer_version);
-        let writers = self.writer_features.get_or_insert_with(|| implied.map(|(_, name)| (*name).into()).collect());
+        let writers =
+            self.writer_features.get_or_insert_with(|| implied.map(|(_, name)| (*name).into()).collect());
         let shared = writers.iter().filter(|name| READER_FEATURES.contains(&name.as_str()));
         self.reader_features.get_or_insert_with(|| shared.cloned().collect()).push(feature.into());
         writers.push(feature.into());
@@ -78,12 +85,19 @@ impl Protocol {
     }
 }
 
-fn require(verb: &str, version: i32, newest: i32, needed: &Option<Vec<String>>, known: &[&[&str]]) -> Result<()> {
+fn require(
+    verb: &str,
+    version: i32,
+    newest: i32,
+    needed: &Option<Vec<String>>,
+    known: &[&[&str]],
+) -> Result<()> {
     if version > newest {
         refuse!("to {verb} the table takes protocol version {version}, and wasmill knows up to {newest}");
     }
     let is_known = |name: &str| known.iter().any(|names| names.contains(&name));
-    let unknown: Vec<_> = needed.iter().flatten().map(String::as_str).filter(|name| !is_known(name)).collect();
+    let unknown: Vec<_> =
+        needed.iter().flatten().map(String::as_str).filter(|name| !is_known(name)).collect();
     if !unknown.is_empty() {
         refuse!(
             "wasmill cannot {verb} a table with the feature `{}`; drop it with ALTER TABLE … DROP FEATURE, \
@@ -100,7 +114,8 @@ mod tests {
 
     #[test]
     fn an_upgrade_keeps_what_the_old_versions_implied() {
-        let mut protocol = Protocol { min_reader_version: 2, min_writer_version: 5, ..Protocol::oldest(false) };
+        let mut protocol =
+            Protocol { min_reader_version: 2, min_writer_version: 5, ..Protocol::oldest(false) };
         protocol.add("timestampNtz");
         protocol.add("timestampNtz");
         assert_eq!(protocol.reader_features.as_deref().unwrap(), ["columnMapping", "timestampNtz"]);

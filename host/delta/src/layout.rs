@@ -55,13 +55,18 @@ impl Layout {
             // Writers disagree about how bytes are spelt in the log.
             if data_type.is_nested() || *data_type == DataType::Binary {
                 let type_name = types::type_name(data_type);
-                refuse!("partitioning by `{name}`, which is {type_name}, is not supported; use a simpler column");
+                refuse!(
+                    "partitioning by `{name}`, which is {type_name}, is not supported; use a simpler column"
+                );
             }
             Ok(index)
         };
         Ok(Self {
             partitions: metadata.partition_columns.iter().map(partition).collect::<Result<_>>()?,
-            physical: schema::to_arrow(&columns, if mapping.is_some() { Naming::Mapped } else { Naming::Logical })?,
+            physical: schema::to_arrow(
+                &columns,
+                if mapping.is_some() { Naming::Mapped } else { Naming::Logical },
+            )?,
             schema: Arc::new(Schema::new(logical)),
             by_id: mapping.is_some_and(|mode| mode == "id"),
             columns,
@@ -81,7 +86,10 @@ impl Layout {
     pub fn parse_values(&self, column: usize, texts: StringArray, zone: Zone) -> Result<ArrayRef> {
         let field = self.schema.field(column);
         cast_array(&(Arc::new(texts) as ArrayRef), field.data_type(), CastMode::Ansi, zone).map_err(|error| {
-            Error::data(format!("the log has a bad value for the partition column `{}`: {error}", field.name()))
+            Error::data(format!(
+                "the log has a bad value for the partition column `{}`: {error}",
+                field.name()
+            ))
         })
     }
 }
@@ -110,7 +118,8 @@ pub fn rename_fields(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
             DataType::List(inner) | DataType::Map(inner, _) => std::slice::from_ref(inner),
             _ => return Err(Error::bug(format!("{} was taken for {to}", data.data_type()))),
         };
-        let children = data.child_data().iter().zip(inner).map(|(child, field)| rename(child, field.data_type()));
+        let children =
+            data.child_data().iter().zip(inner).map(|(child, field)| rename(child, field.data_type()));
         let children = children.collect::<Result<_>>()?;
         Ok(data.clone().into_builder().data_type(to.clone()).child_data(children).build()?)
     }

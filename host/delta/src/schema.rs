@@ -73,7 +73,8 @@ pub fn from_arrow(fields: &[FieldRef]) -> Result<Vec<Column>> {
         if find(&columns, name).is_some() {
             refuse!("more than one column is named `{name}`; rename one with AS");
         }
-        let data_type = Type::of(field.data_type()).map_err(|error| error.context(format!("column `{name}`")))?;
+        let data_type =
+            Type::of(field.data_type()).map_err(|error| error.context(format!("column `{name}`")))?;
         columns.push(Column::new(name, data_type));
     }
     Ok(columns)
@@ -117,12 +118,15 @@ impl Column {
     }
 
     fn to_arrow(&self, naming: Naming) -> Result<FieldRef> {
-        let data_type =
-            self.data_type.to_arrow(naming).map_err(|error| error.context(format!("column `{}`", self.name)))?;
+        let data_type = self
+            .data_type
+            .to_arrow(naming)
+            .map_err(|error| error.context(format!("column `{}`", self.name)))?;
         if naming == Naming::Logical {
             return Ok(types::field(&self.name, data_type));
         }
-        let id = self.metadata.get(COLUMN_ID).map(|id| (PARQUET_FIELD_ID_META_KEY.to_owned(), id.to_string()));
+        let id =
+            self.metadata.get(COLUMN_ID).map(|id| (PARQUET_FIELD_ID_META_KEY.to_owned(), id.to_string()));
         Ok(Arc::new(Field::new(self.physical_name(), data_type, true).with_metadata(HashMap::from_iter(id))))
     }
 }
@@ -132,7 +136,9 @@ impl Type {
         use DataType::*;
         let inner = |inner| Self::of(inner).map(Box::new);
         let simple = match (data_type, types::map_parts(data_type)) {
-            (Struct(fields), _) if !fields.is_empty() => return Ok(Self::Struct { fields: from_arrow(fields)? }),
+            (Struct(fields), _) if !fields.is_empty() => {
+                return Ok(Self::Struct { fields: from_arrow(fields)? });
+            }
             (List(item), _) => {
                 return Ok(Self::Array { element_type: inner(item.data_type())?, contains_null: true });
             }
@@ -161,7 +167,9 @@ impl Type {
             }
             Self::Simple(name) => match types::parse_type(name) {
                 Ok(data_type) if !data_type.is_nested() => data_type,
-                _ => refuse!("wasmill does not support the type `{name}`; copy the other columns to a new table"),
+                _ => refuse!(
+                    "wasmill does not support the type `{name}`; copy the other columns to a new table"
+                ),
             },
         })
     }

@@ -21,7 +21,8 @@ use crate::{
 
 struct DeltaTable {
     input: Input,
-    id: String,
+    /// The table as it was when the query was planned, whose columns it keeps.
+    planned: Snapshot,
     layout: Arc<Layout>,
     /// The version that the options ask for.
     fixed: Option<i64>,
@@ -32,13 +33,14 @@ struct DeltaTable {
 pub fn table(spec: &InputSpec, context: &BuildContext) -> Result<Arc<dyn Table>> {
     let input = Input::new(spec, &["versionAsOf", "timestampAsOf"], context)?;
     let fixed = fixed_version(&input.log, &spec.options, context.zone)?;
-    let Snapshot { metadata, .. } = input.log.open(fixed, &Keep::default())?;
-    let layout = Arc::new(Layout::new(&metadata)?);
-    Ok(Arc::new(DeltaTable { input, id: metadata.id, layout, fixed, snapshot: Mutex::default() }))
+    let planned = input.planned(fixed, context)?;
+    let layout = Arc::new(Layout::new(&planned.metadata)?);
+    Ok(Arc::new(DeltaTable { input, planned, layout, fixed, snapshot: Mutex::default() }))
 }
 
 fn fixed_version(log: &Log, options: &Options, zone: Zone) -> Result<Option<i64>> {
-    let version = options.parsed("versionAsOf", "a version, from 0", |text| text.parse().ok().filter(|n| *n >= 0))?;
+    let version =
+        options.parsed("versionAsOf", "a version, from 0", |text| text.parse().ok().filter(|n| *n >= 0))?;
     let version = match (version, time_option(options, "timestampAsOf", zone)?) {
         (None, None) => return Ok(None),
         (Some(_), Some(_)) => refuse!("`versionAsOf` and `timestampAsOf` are both given; remove one"),
@@ -57,7 +59,9 @@ fn version_at(log: &Log, time: Micros) -> Result<i64> {
     match log.versions_around(time.saturating_add(1))? {
         (None, None) => Err(log.missing()),
         (None, Some(first)) => {
-            refuse!("`timestampAsOf` is {shown}, before version {first}, the first of {log}; give a later time")
+            refuse!(
+                "`timestampAsOf` is {shown}, before version {first}, the first of {log}; give a later time"
+            )
         }
         // A later commit could still change what that time means.
         (Some(last), None) if log.read(last)?.is_none_or(|commit| commit.time < time) => {
@@ -76,7 +80,7 @@ impl DeltaTable {
         };
         snapshot.protocol.require_readable().map_err(|error| error.context(log))?;
         let columns = schema::parse(&snapshot.metadata.schema_string)?;
-        let change = match snapshot.metadata.id == self.id {
+        let change = match snapshot.metadata.id == self.planned.metadata.id {
             true => schema::obstacle(&self.layout.columns, &columns, false),
             false => Some("another table has taken its place".into()),
         };
@@ -94,12 +98,17 @@ impl Table for DeltaTable {
         self.layout.schema.clone()
     }
 
+    fn outline(&self) -> Option<serde_json::Value> {
+        Some(self.planned.outline())
+    }
+
     fn newest_version(&self) -> Result<Option<i64>> {
         self.fixed.map_or_else(|| self.at(None, |snapshot| snapshot.version), Ok).map(Some)
     }
 
     fn splits(&self, scan: &Scan) -> Result<Vec<Box<dyn Split>>> {
-        let pieces = self.at(self.fixed.or(scan.version), |snapshot| snapshot.files.values().map(Piece::from).collect())?;
+        let pieces = self
+            .at(self.fixed.or(scan.version), |snapshot| snapshot.files.values().map(Piece::from).collect())?;
         self.input.splits(&self.layout, pieces, scan)
     }
 }

@@ -11,6 +11,7 @@ use wasmill_model::{
 
 pub(crate) fn source(spec: &InputSpec, context: &BuildContext) -> Result<Box<dyn Source>> {
     match &*spec.format.to_lowercase() {
+        "delta" => wasmill_delta::source(spec, context),
         "kafka" => wasmill_kafka::source(spec, context),
         _ => wasmill_connectors::source(spec, context),
     }
@@ -18,6 +19,7 @@ pub(crate) fn source(spec: &InputSpec, context: &BuildContext) -> Result<Box<dyn
 
 pub(crate) fn table(spec: &InputSpec, context: &BuildContext) -> Result<Arc<dyn Table>> {
     match &*spec.format.to_lowercase() {
+        "delta" => wasmill_delta::table(spec, context),
         "kafka" => wasmill_kafka::table(spec, context),
         "postgres" | "jdbc" => wasmill_postgres::table(spec, context),
         _ => wasmill_connectors::table(spec, context),
@@ -26,6 +28,7 @@ pub(crate) fn table(spec: &InputSpec, context: &BuildContext) -> Result<Arc<dyn 
 
 pub(crate) fn sink(spec: &SinkSpec, schema: SchemaRef, context: &BuildContext) -> Result<Box<dyn Sink>> {
     match &*spec.format.to_lowercase() {
+        "delta" => wasmill_delta::sink(spec, schema, context),
         "kafka" => wasmill_kafka::sink(spec, schema, context),
         "postgres" | "jdbc" => wasmill_postgres::sink(spec, schema, context),
         _ => wasmill_connectors::sink(spec, schema, context),

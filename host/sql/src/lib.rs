@@ -15,6 +15,8 @@ mod syntax;
 #[cfg(test)]
 mod tests;
 
+use arrow::datatypes::SchemaRef;
+use wasmill_expr::Expr;
 use wasmill_model::{QuerySpec, Result, Zone};
 
 pub use self::{catalog::*, plan::*};
@@ -30,6 +32,11 @@ pub fn plan(query: &QuerySpec, catalog: &dyn Catalog) -> Result<Plan> {
 /// Plans one query over static tables. The plan has one sink.
 pub fn plan_batch(sql: &str, tables: &[(String, Relation)], zone: Zone) -> Result<Plan> {
     stacker::grow(STACK_BYTES, || finish(bind::batch(sql, tables, zone)?, false))
+}
+
+/// Binds one expression over the columns of a row, such as a table's CHECK constraint.
+pub fn row_expression(sql: &str, schema: &SchemaRef, zone: Zone) -> Result<Expr> {
+    stacker::grow(STACK_BYTES, || bind::row_expression(sql, schema, zone))
 }
 
 fn finish(graph: graph::Graph, dead_letters: bool) -> Result<Plan> {

@@ -13,6 +13,7 @@ use arrow::{
     array::{Array, AsArray, BooleanArray, RecordBatch},
     datatypes::{DataType, Fields, Schema},
 };
+pub use newest::comparable;
 use serde::{Deserialize, Serialize};
 use wasmill_expr::order;
 use wasmill_model::{

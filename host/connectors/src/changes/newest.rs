@@ -115,7 +115,7 @@ impl Share {
 }
 
 /// Bytes that compare as the columns do in Spark.
-fn comparable(rows: &RecordBatch, columns: &[usize]) -> Result<Rows> {
+pub fn comparable(rows: &RecordBatch, columns: &[usize]) -> Result<Rows> {
     let arrays = columns.iter().map(|column| order::normalize(rows.column(*column)));
     let arrays = arrays.collect::<Result<Vec<_>>>()?;
     let fields = arrays.iter().map(|array| SortField::new(array.data_type().clone())).collect();

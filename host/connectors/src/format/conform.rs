@@ -47,7 +47,8 @@ fn position(fields: &Fields, name: &str) -> Option<usize> {
     exact.or_else(|| fields.iter().position(|field| types::same_name(field.name(), name)))
 }
 
-fn conform_struct(array: &StructArray, fields: &Fields) -> Result<StructArray> {
+/// Finds each of `fields` by name. One that is missing is NULL.
+pub fn conform_struct(array: &StructArray, fields: &Fields) -> Result<StructArray> {
     let column = |field: &FieldRef| match position(array.fields(), field.name()) {
         None => Ok(new_null_array(field.data_type(), array.len())),
         Some(index) => conform(array.column(index), field.data_type())

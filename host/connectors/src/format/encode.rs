@@ -21,7 +21,7 @@ use super::{
 };
 
 /// A row group or a stripe is held in memory until it is this large.
-const GROUP_BYTES: usize = 32 << 20;
+pub const GROUP_BYTES: usize = 32 << 20;
 
 pub(crate) struct WriteFormat {
     kind: Kind,
@@ -67,17 +67,7 @@ impl WriteFormat {
             Kind::Csv => (Syntax::Csv(csv::WriteOptions::parse(options, zone)?), "csv"),
             Kind::Json => (Syntax::Json(json::WriteOptions::parse(options, zone)?), "json"),
             Kind::Parquet => {
-                let codecs = [
-                    ("snappy", (Compression::SNAPPY, ".snappy")),
-                    ("none", (Compression::UNCOMPRESSED, "")),
-                    ("uncompressed", (Compression::UNCOMPRESSED, "")),
-                    ("gzip", (Compression::GZIP(Default::default()), ".gz")),
-                    ("zstd", (Compression::ZSTD(Default::default()), ".zstd")),
-                    // Readers disagree about the framing of Parquet's older LZ4.
-                    ("lz4", (Compression::LZ4_RAW, ".lz4raw")),
-                    ("lz4_raw", (Compression::LZ4_RAW, ".lz4raw")),
-                ];
-                let (codec, mark) = options.choice("compression", &codecs)?.unwrap_or(codecs[0].1);
+                let (codec, mark) = parquet_codec(options)?;
                 return Ok(Self { kind, style: Style::Parquet(codec), extension: format!("{mark}.parquet") });
             }
             Kind::Orc => {
@@ -170,6 +160,21 @@ impl WriteFormat {
         };
         Ok(Encoder { writer, file })
     }
+}
+
+/// The option `compression`, and its mark in a file's name.
+pub fn parquet_codec(options: &Options) -> Result<(Compression, &'static str)> {
+    let codecs = [
+        ("snappy", (Compression::SNAPPY, ".snappy")),
+        ("none", (Compression::UNCOMPRESSED, "")),
+        ("uncompressed", (Compression::UNCOMPRESSED, "")),
+        ("gzip", (Compression::GZIP(Default::default()), ".gz")),
+        ("zstd", (Compression::ZSTD(Default::default()), ".zstd")),
+        // Readers disagree about the framing of Parquet's older LZ4.
+        ("lz4", (Compression::LZ4_RAW, ".lz4raw")),
+        ("lz4_raw", (Compression::LZ4_RAW, ".lz4raw")),
+    ];
+    Ok(options.choice("compression", &codecs)?.unwrap_or(codecs[0].1))
 }
 
 pub(crate) struct Encoder {

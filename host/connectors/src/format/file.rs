@@ -18,13 +18,15 @@ use wasmill_model::{Error, Result};
 use wasmill_storage::{Reader, Upload};
 
 #[derive(Clone)]
-pub(crate) struct InputFile(Arc<Opened>);
+pub struct InputFile(Arc<Opened>);
 
 struct Opened {
     path: PathBuf,
     reader: Arc<dyn Reader>,
     size: u64,
     failure: OnceLock<Error>,
+    /// What to do if it is damaged.
+    advice: &'static str,
 }
 
 /// The records of a file that start in a range of its bytes.
@@ -39,7 +41,14 @@ impl InputFile {
     /// Bytes past `size` are never read, so that all pieces of a growing file agree on its end.
     pub fn new(path: &Path, reader: Arc<dyn Reader>, size: u64) -> Self {
         let size = size.min(reader.size());
-        Self(Arc::new(Opened { path: path.into(), reader, size, failure: OnceLock::new() }))
+        let advice = "move it away, leave it out with `pathGlobFilter`, or set `ignoreCorruptFiles: true`";
+        Self(Arc::new(Opened { path: path.into(), reader, size, failure: OnceLock::new(), advice }))
+    }
+
+    /// A file that a table's metadata names, and that therefore cannot be left out.
+    pub fn of_table(path: &Path, reader: Arc<dyn Reader>) -> Self {
+        let (size, advice) = (reader.size(), "restore it from a backup");
+        Self(Arc::new(Opened { path: path.into(), reader, size, failure: OnceLock::new(), advice }))
     }
 
     pub fn path(&self) -> &Path {
@@ -72,10 +81,7 @@ impl InputFile {
 
     pub fn unreadable(&self, format: &str, reason: impl Display) -> Error {
         self.0.failure.get().cloned().unwrap_or_else(|| {
-            Error::data(format!(
-                "{self} cannot be read as {format}: {reason}; move it away, leave it out with `pathGlobFilter`, \
-                 or set `ignoreCorruptFiles: true`"
-            ))
+            Error::data(format!("{self} cannot be read as {format}: {reason}; {}", self.0.advice))
         })
     }
 
@@ -94,7 +100,7 @@ impl Display for InputFile {
     }
 }
 
-pub(crate) struct Stream {
+pub struct Stream {
     file: InputFile,
     offset: u64,
 }
@@ -110,7 +116,7 @@ impl Read for Stream {
 
 /// A handle that an encoder can own while its maker keeps another, to finish the file with.
 #[derive(Clone)]
-pub(crate) struct OutputFile(Arc<Mutex<Writing>>);
+pub struct OutputFile(Arc<Mutex<Writing>>);
 
 struct Writing {
     upload: Option<Box<dyn Upload>>,

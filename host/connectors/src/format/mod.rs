@@ -12,8 +12,12 @@ mod records;
 mod textual;
 
 use arrow::datatypes::Fields;
+pub use conform::conform_struct;
 pub(crate) use encode::{Encoder, WriteFormat};
-pub(crate) use file::{InputFile, OutputFile, Piece};
+pub use encode::{GROUP_BYTES, parquet_codec};
+pub(crate) use file::Piece;
+pub use file::{InputFile, OutputFile};
+pub use parquet::metadata as parquet_metadata;
 use textual::Textual;
 use wasmill_model::{Options, Result, Zone};
 

@@ -45,7 +45,8 @@ impl ChunkReader for InputFile {
     }
 }
 
-fn metadata(file: &InputFile) -> Result<ArrowReaderMetadata, ParquetError> {
+/// The footer, with the Arrow types that Spark would read.
+pub fn metadata(file: &InputFile) -> Result<ArrowReaderMetadata, ParquetError> {
     // Like Spark, go by Parquet's own types and not by a writer's note of its Arrow types.
     let plain = ArrowReaderMetadata::load(file, ArrowReaderOptions::new().with_skip_arrow_metadata(true))?;
     let mut is_int96 =

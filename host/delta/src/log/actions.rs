@@ -52,7 +52,8 @@ impl DataFile {
 
     /// `None` if the column's values are in the file. An empty value stands for NULL.
     pub fn partition_value(&self, column: &str) -> Option<Option<&str>> {
-        let (_, value) = self.partition_values.iter().flatten().find(|(own, _)| types::same_name(own, column))?;
+        let (_, value) =
+            self.partition_values.iter().flatten().find(|(own, _)| types::same_name(own, column))?;
         Some(value.as_deref().filter(|value| !value.is_empty()))
     }
 }

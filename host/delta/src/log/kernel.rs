@@ -11,8 +11,9 @@ use std::{
 
 use arrow::json::{WriterBuilder, writer::LineDelimited};
 use delta_kernel::{
-    DeltaResult, DeltaResultIteratorStatic, Engine, EngineData, EvaluationHandler, FileDataReadResultIterator,
-    FileMeta, JsonHandler, ParquetFooter, ParquetHandler, PredicateRef, SnapshotRef, StorageHandler,
+    DeltaResult, DeltaResultIteratorStatic, Engine, EngineData, EvaluationHandler,
+    FileDataReadResultIterator, FileMeta, JsonHandler, ParquetFooter, ParquetHandler, PredicateRef,
+    SnapshotRef, StorageHandler,
     actions::{deletion_vector, get_commit_schema},
     engine::arrow_data::EngineDataArrowExt,
     schema::SchemaRef,
@@ -45,7 +46,8 @@ struct Kernel {
 
 impl Kernel {
     fn new(log: &Log, folder: PathBuf) -> Result<Self> {
-        let (root, bridge) = (Url::parse(ROOT).map_err(Error::bug)?, Bridge::new(&log.storage, folder.clone()));
+        let (root, bridge) =
+            (Url::parse(ROOT).map_err(Error::bug)?, Bridge::new(&log.storage, folder.clone()));
         let store = Arc::new(bridge.clone());
         let log_store = default_logstore(store.clone(), store, &root, &StorageConfig::default());
         let _runtime = wasmill_cloud::runtime().enter();
@@ -146,7 +148,8 @@ impl Log {
     pub fn vector_path(&self, vector: &DeletionVectorDescriptor) -> Result<Option<PathBuf>> {
         let root = Url::parse(ROOT).map_err(Error::bug)?;
         let own = deletion_vector::DeletionVectorDescriptor::try_from(vector.clone());
-        let url = own.and_then(|own| own.absolute_path(&root)).map_err(|error| Error::data(error).context(self))?;
+        let url =
+            own.and_then(|own| own.absolute_path(&root)).map_err(|error| Error::data(error).context(self))?;
         url.map(|url| self.locate(url.as_str().strip_prefix(ROOT).unwrap_or(url.as_str()))).transpose()
     }
 
@@ -189,7 +192,8 @@ impl Snapshot {
         let cutoff = now_millis() - self.metadata.retention(LOG_RETENTION, 30)?.as_millis() as i64;
         let kernel = self.log.kernel()?;
         kernel.run("clean the log of", || {
-            let cleaning = cleanup_expired_logs_for(self.version.try_into()?, &*kernel.log_store, cutoff, None);
+            let cleaning =
+                cleanup_expired_logs_for(self.version.try_into()?, &*kernel.log_store, cutoff, None);
             Ok(wasmill_cloud::block_on(cleaning).map(drop)?)
         })
     }

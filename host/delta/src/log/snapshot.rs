@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::json;
+use serde_json::{Value, json};
+use wasmill_connectors::stored;
 use wasmill_model::{Error, Result};
 
 use super::{Actions, Commit, DataFile, Log, Mark, Metadata, Protocol, now_millis};
@@ -22,6 +23,7 @@ impl Keep {
     pub const FILES: Self = Self { files: true, app: None };
 }
 
+#[derive(Clone)]
 pub struct Snapshot {
     pub log: Log,
     pub version: i64,
@@ -35,6 +37,17 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// The version and the definition, from which a worker gets the very columns that its driver planned with.
+    pub fn outline(&self) -> Value {
+        json!([self.version, self.protocol, self.metadata])
+    }
+
+    pub fn from_outline(log: &Log, outline: &Value) -> Result<Self> {
+        let (version, protocol, metadata) = stored::decode(outline)?;
+        let (log, files, keep) = (log.clone(), BTreeMap::new(), Keep::default());
+        Ok(Self { log, version, protocol, metadata, files, transaction: None, keep, mark: None })
+    }
+
     /// Moves to the newest version, which may belong to another table at the same path.
     pub fn catch_up(&mut self) -> Result<()> {
         self.catch_up_to(None)

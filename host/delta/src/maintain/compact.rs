@@ -28,8 +28,10 @@ pub fn compact(table: &mut Snapshot, settings: &Maintenance) -> Result<(u64, u64
     }
     let (log, layout) = (table.log.clone(), Arc::new(Layout::new(&table.metadata)?));
     let reader = FileReader::new(&log, &layout, layout.all(), Zone::UTC)?;
-    let files = FileSettings { max_bytes: settings.target_file_bytes, ..FileSettings::parse(&Options::default())? };
-    let mut actions = Actions { info: json!({"operation": "OPTIMIZE", "isBlindAppend": false}), ..Actions::default() };
+    let files =
+        FileSettings { max_bytes: settings.target_file_bytes, ..FileSettings::parse(&Options::default())? };
+    let mut actions =
+        Actions { info: json!({"operation": "OPTIMIZE", "isBlindAppend": false}), ..Actions::default() };
     for (values, small) in plan(table, &layout, settings) {
         let mut stage = Stage::new(&log, &table.metadata, &layout, files.clone());
         for file in small {
@@ -43,7 +45,8 @@ pub fn compact(table: &mut Snapshot, settings: &Maintenance) -> Result<(u64, u64
     }
     actions.adds.iter_mut().chain(&mut actions.removes).for_each(|file| file.data_change = false);
     let joined: HashSet<_> = actions.removes.iter().map(|file| file.path.clone()).collect();
-    let tolerates = |other: &Actions| other.removes.iter().chain(&other.adds).all(|file| !joined.contains(&file.path));
+    let tolerates =
+        |other: &Actions| other.removes.iter().chain(&other.adds).all(|file| !joined.contains(&file.path));
     match table.commit(&mut actions, &tolerates)? {
         true => Ok((actions.removes.len() as u64, actions.adds.len() as u64)),
         false => log.delete(&actions.adds).map(|()| (0, 0)),
@@ -51,7 +54,11 @@ pub fn compact(table: &mut Snapshot, settings: &Maintenance) -> Result<(u64, u64
 }
 
 /// The files to join in each partition, oldest first, so that rows keep their order.
-fn plan<'a>(table: &'a Snapshot, layout: &Layout, settings: &Maintenance) -> BTreeMap<PartitionValues, Vec<&'a DataFile>> {
+fn plan<'a>(
+    table: &'a Snapshot,
+    layout: &Layout,
+    settings: &Maintenance,
+) -> BTreeMap<PartitionValues, Vec<&'a DataFile>> {
     let mut partitions = BTreeMap::<_, Vec<_>>::new();
     for file in table.files.values().filter(|file| file.bytes() < settings.target_file_bytes / 4) {
         let names = layout.partitions.iter().map(|column| layout.physical[*column].name());
@@ -64,7 +71,9 @@ fn plan<'a>(table: &'a Snapshot, layout: &Layout, settings: &Maintenance) -> BTr
             return false;
         }
         files.sort_by_key(|file| file.modification_time);
-        let affordable = files.iter().take_while(|file| budget.checked_sub(file.bytes()).map(|left| budget = left).is_some());
+        let affordable = files
+            .iter()
+            .take_while(|file| budget.checked_sub(file.bytes()).map(|left| budget = left).is_some());
         files.truncate(affordable.count());
         files.len() > 1
     });

@@ -21,7 +21,8 @@ pub fn vacuum(table: &Snapshot, retention: Duration) -> Result<(u64, u64)> {
     }
     // However old it is, a file of a batch that the table does not have yet may be about to be added.
     let is_awaited = |name: &str| {
-        Origin::of(name).is_some_and(|own| transactions.get(&own.app).is_none_or(|last| *last < own.batch as i64))
+        Origin::of(name)
+            .is_some_and(|own| transactions.get(&own.app).is_none_or(|last| *last < own.batch as i64))
     };
     let (mut unneeded, mut inner_tables) = (Vec::new(), HashSet::new());
     log.walk(&mut |name, entry| {
@@ -42,7 +43,8 @@ pub fn vacuum(table: &Snapshot, retention: Duration) -> Result<(u64, u64)> {
             note(log, file, &mut needed)?;
         }
     }
-    let (paths, sizes): (Vec<_>, Vec<_>) = unneeded.into_iter().filter(|(path, _)| !needed.contains(path)).unzip();
+    let (paths, sizes): (Vec<_>, Vec<_>) =
+        unneeded.into_iter().filter(|(path, _)| !needed.contains(path)).unzip();
     log.store().delete_files(&paths)?;
     Ok((paths.len() as u64, sizes.iter().sum()))
 }

@@ -9,7 +9,9 @@ use arrow::{
     datatypes::{DataType, FieldRef, Fields, SchemaRef},
 };
 use deltalake_core::kernel::DeletionVectorDescriptor;
-use parquet::arrow::{PARQUET_FIELD_ID_META_KEY, ProjectionMask, arrow_reader::ParquetRecordBatchReaderBuilder};
+use parquet::arrow::{
+    PARQUET_FIELD_ID_META_KEY, ProjectionMask, arrow_reader::ParquetRecordBatchReaderBuilder,
+};
 use serde::{Deserialize, Serialize};
 use wasmill_connectors::{
     BATCH_ROWS,
@@ -79,7 +81,9 @@ impl FileReader {
         let found = footer.schema().fields();
         if self.layout.by_id {
             if found.iter().all(|field| id(field).is_none()) {
-                return Err(Error::data(format!("{file} has no field ids, which `columnMapping` by id needs")));
+                return Err(Error::data(format!(
+                    "{file} has no field ids, which `columnMapping` by id needs"
+                )));
             }
             wanted = name_by_ids(&wanted, found);
         }
@@ -104,9 +108,12 @@ impl FileReader {
             while let Some(batch) = file.decode(FORMAT, || batches.next().transpose())? {
                 let rows = position..position + batch.num_rows() as u64;
                 position = rows.end;
-                let mut batch = self.complete(batch, &wanted, &constants).map_err(|error| error.context(&file))?;
+                let mut batch =
+                    self.complete(batch, &wanted, &constants).map_err(|error| error.context(&file))?;
                 let kept = deleted.iter().map(|deleted| !&marked(deleted, &rows));
-                if let Some(kept) = kept.chain(among.iter().map(|among| marked(among, &rows))).reduce(|a, b| &a & &b) {
+                if let Some(kept) =
+                    kept.chain(among.iter().map(|among| marked(among, &rows))).reduce(|a, b| &a & &b)
+                {
                     batch = filter_record_batch(&batch, &BooleanArray::new(kept, None))?;
                 }
                 if batch.num_rows() > 0 {
@@ -117,12 +124,19 @@ impl FileReader {
         Ok(())
     }
 
-    fn complete(&self, read: RecordBatch, wanted: &Fields, constants: &[Option<ArrayRef>]) -> Result<RecordBatch> {
+    fn complete(
+        &self,
+        read: RecordBatch,
+        wanted: &Fields,
+        constants: &[Option<ArrayRef>],
+    ) -> Result<RecordBatch> {
         let count = read.num_rows();
         let mut stored = conform_struct(&read.into(), wanted)?.into_parts().1.into_iter();
         let column = |(constant, field): (&Option<ArrayRef>, &FieldRef)| match constant {
             Some(value) => Ok(take(value, &UInt32Array::from_value(0, count), None)?),
-            None => rename_fields(&stored.next().ok_or_else(|| Error::bug("a lost column"))?, field.data_type()),
+            None => {
+                rename_fields(&stored.next().ok_or_else(|| Error::bug("a lost column"))?, field.data_type())
+            }
         };
         let columns = constants.iter().zip(self.output.fields()).map(column).collect::<Result<_>>()?;
         let options = RecordBatchOptions::new().with_row_count(Some(count));
@@ -149,10 +163,13 @@ fn id(field: &FieldRef) -> Option<&String> {
 fn name_by_ids(wanted: &Fields, found: &Fields) -> Fields {
     fn inside(wanted: &FieldRef, found: &FieldRef) -> FieldRef {
         let data_type = match (wanted.data_type(), found.data_type()) {
-            (DataType::Struct(wanted), DataType::Struct(found)) => DataType::Struct(name_by_ids(wanted, found)),
+            (DataType::Struct(wanted), DataType::Struct(found)) => {
+                DataType::Struct(name_by_ids(wanted, found))
+            }
             (DataType::List(wanted), DataType::List(found)) => DataType::List(inside(wanted, found)),
             (DataType::Map(entries, sorted), DataType::Map(own, _))
-                if let (DataType::Struct(pair), DataType::Struct(own)) = (entries.data_type(), own.data_type()) =>
+                if let (DataType::Struct(pair), DataType::Struct(own)) =
+                    (entries.data_type(), own.data_type()) =>
             {
                 let pair = pair.iter().zip(own).map(|(wanted, found)| inside(wanted, found)).collect();
                 DataType::Map(entries.as_ref().clone().with_data_type(DataType::Struct(pair)).into(), *sorted)

@@ -13,7 +13,10 @@ use wasmill_connectors::{BATCH_ROWS, BuildContext, Scan, Split, SplitOutput};
 use wasmill_expr::{Context, Expr};
 use wasmill_model::{Error, Result, Zone, query::InputSpec, refuse};
 
-use crate::{layout::Layout, log::Log};
+use crate::{
+    layout::Layout,
+    log::{Keep, Log, Snapshot},
+};
 
 const PART_BYTES: u64 = 32 << 20;
 /// Small files share a split up to this weight, to which opening each adds a little.
@@ -42,7 +45,20 @@ impl Input {
         })
     }
 
-    pub fn splits(&self, layout: &Arc<Layout>, pieces: Vec<Piece>, scan: &Scan) -> Result<Vec<Box<dyn Split>>> {
+    /// The table that the query is planned with, without its files.
+    pub fn planned(&self, version: Option<i64>, context: &BuildContext) -> Result<Snapshot> {
+        match &context.outline {
+            Some(outline) => Snapshot::from_outline(&self.log, outline),
+            None => self.log.open(version, &Keep::default()),
+        }
+    }
+
+    pub fn splits(
+        &self,
+        layout: &Arc<Layout>,
+        pieces: Vec<Piece>,
+        scan: &Scan,
+    ) -> Result<Vec<Box<dyn Split>>> {
         let reader = Arc::new(FileReader::new(&self.log, layout, scan.columns.clone(), self.zone)?);
         let mut wanted = vec![true; pieces.len()];
         for filter in &scan.filters {
@@ -79,11 +95,13 @@ fn reject(reader: &FileReader, pieces: &[Piece], filter: &Expr, wanted: &mut [bo
         return None;
     }
     let fields = reader.output.fields();
-    let mut columns: Vec<_> = fields.iter().map(|field| new_null_array(field.data_type(), pieces.len())).collect();
+    let mut columns: Vec<_> =
+        fields.iter().map(|field| new_null_array(field.data_type(), pieces.len())).collect();
     for used in filter.columns() {
         let column = reader.columns[used];
         let name = reader.layout.physical[column].name();
-        let texts: Vec<_> = pieces.iter().map(|piece| piece.file.partition_value(name)).collect::<Option<_>>()?;
+        let texts: Vec<_> =
+            pieces.iter().map(|piece| piece.file.partition_value(name)).collect::<Option<_>>()?;
         columns[used] = reader.layout.parse_values(column, texts.into(), reader.zone).ok()?;
     }
     let values = RecordBatch::try_new(reader.output.clone(), columns).ok()?;
@@ -113,7 +131,9 @@ impl Split for FileSplit {
             let mut is_ours = true;
             let read = self.reader.read(piece, bytes.clone(), &mut |rows| {
                 let passed = match joins {
-                    true => held.push_batch(rows).map_err(Error::from).and_then(|()| pass_on(&mut held, output)),
+                    true => {
+                        held.push_batch(rows).map_err(Error::from).and_then(|()| pass_on(&mut held, output))
+                    }
                     false => output.rows(rows),
                 };
                 passed.inspect_err(|_| is_ours = false)

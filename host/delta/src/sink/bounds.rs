@@ -25,7 +25,12 @@ struct Stats<'a> {
 type Values<'a> = HashMap<String, &'a RawValue>;
 
 /// For each file, false if in some key column none of the keys' values lies within its bounds.
-pub fn may_hold(layout: &Layout, files: &[&DataFile], keys: &[(usize, &ArrayRef)], zone: Zone) -> Result<Vec<bool>> {
+pub fn may_hold(
+    layout: &Layout,
+    files: &[&DataFile],
+    keys: &[(usize, &ArrayRef)],
+    zone: Zone,
+) -> Result<Vec<bool>> {
     let stats = files.iter().map(|file| serde_json::from_str(file.stats.as_deref()?).ok());
     let stats: Vec<Stats> = stats.map(Option::unwrap_or_default).collect();
     let mut verdicts = vec![true; files.len()];
@@ -36,7 +41,8 @@ pub fn may_hold(layout: &Layout, files: &[&DataFile], keys: &[(usize, &ArrayRef)
             let own = layout.parse_values(*column, texts.collect(), zone)?;
             (own.clone(), own)
         } else if is_exact(data_type) {
-            let (low, high) = (stats.iter().map(|own| &own.min_values), stats.iter().map(|own| &own.max_values));
+            let (low, high) =
+                (stats.iter().map(|own| &own.min_values), stats.iter().map(|own| &own.max_values));
             (parse(low, name, data_type)?, loosen(parse(high, name, data_type)?))
         } else {
             continue;
@@ -45,7 +51,9 @@ pub fn may_hold(layout: &Layout, files: &[&DataFile], keys: &[(usize, &ArrayRef)
         let (encoded, lows, highs) = (encoder.encode(values)?, encoder.encode(&low)?, encoder.encode(&high)?);
         let mut sorted: Vec<_> = encoded.iter().collect();
         sorted.sort_unstable();
-        for (file, verdict) in verdicts.iter_mut().enumerate().filter(|(file, _)| low.is_valid(*file) && high.is_valid(*file)) {
+        for (file, verdict) in
+            verdicts.iter_mut().enumerate().filter(|(file, _)| low.is_valid(*file) && high.is_valid(*file))
+        {
             let first = sorted.get(sorted.partition_point(|key| *key < lows.row(file)));
             *verdict &= first.is_some_and(|key| *key <= highs.row(file));
         }
@@ -60,12 +68,21 @@ fn is_exact(data_type: &DataType) -> bool {
 }
 
 /// NULL where there is no bound, or none that can be read.
-fn parse<'a>(all: impl Iterator<Item = &'a Values<'a>>, name: &str, data_type: &DataType) -> Result<ArrayRef> {
+fn parse<'a>(
+    all: impl Iterator<Item = &'a Values<'a>>,
+    name: &str,
+    data_type: &DataType,
+) -> Result<ArrayRef> {
     let text = |values: &Values| {
         let json = values.get(name)?.get();
         serde_json::from_str(json).unwrap_or_else(|_| Some(json.to_owned()))
     };
-    cast_array(&(Arc::new(all.map(text).collect::<StringArray>()) as ArrayRef), data_type, CastMode::Try, Zone::UTC)
+    cast_array(
+        &(Arc::new(all.map(text).collect::<StringArray>()) as ArrayRef),
+        data_type,
+        CastMode::Try,
+        Zone::UTC,
+    )
 }
 
 /// An upper bound may have been cut: a time to milliseconds, and a string to its start.

@@ -25,8 +25,15 @@ use crate::{
 };
 
 /// The table properties that a sink can give a new table.
-const PROPERTIES: &[&str] =
-    &[APPEND_ONLY, CHANGE_FEED, LOG_CLEANUP, CHECKPOINT_INTERVAL, INDEXED_COLUMNS, FILE_RETENTION, LOG_RETENTION];
+const PROPERTIES: &[&str] = &[
+    APPEND_ONLY,
+    CHANGE_FEED,
+    LOG_CLEANUP,
+    CHECKPOINT_INTERVAL,
+    INDEXED_COLUMNS,
+    FILE_RETENTION,
+    LOG_RETENTION,
+];
 const MAX_COLUMN_ID: &str = "delta.columnMapping.maxColumnId";
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -92,12 +99,15 @@ impl Intent {
         };
         protocol.require_writable()?;
         if metadata.is_on(APPEND_ONLY) && !matches!(self.mode, Mode::Append) {
-            refuse!("the table has the property `{APPEND_ONLY}`, so no row may change; use append mode without `keys`");
+            refuse!(
+                "the table has the property `{APPEND_ONLY}`, so no row may change; use append mode without `keys`"
+            );
         }
         let before = schema::parse(&metadata.schema_string)?;
         let mut columns = before.clone();
         let (wanted, own) = (&self.partition_by, &metadata.partition_columns);
-        let same_partitions = wanted.len() == own.len() && wanted.iter().zip(own).all(|(a, b)| same_name(a, b));
+        let same_partitions =
+            wanted.len() == own.len() && wanted.iter().zip(own).all(|(a, b)| same_name(a, b));
         let is_same = || same_partitions && bare(&before).is_ok_and(|own| own == self.columns);
         if table.is_none() || (self.overwrite_schema && !is_same()) {
             columns = self.columns.clone();
@@ -122,7 +132,8 @@ impl Intent {
         if shape.metadata.is_on(CHANGE_FEED) {
             Layout::with_change_columns(&shape.metadata, crate::layout::CHANGE_COLUMNS.len())?;
         }
-        let is_local_time = |field: &FieldRef| nested::contains(field.data_type(), |own| *own == types::TIMESTAMP_NTZ);
+        let is_local_time =
+            |field: &FieldRef| nested::contains(field.data_type(), |own| *own == types::TIMESTAMP_NTZ);
         if shape.layout.schema.fields().iter().any(is_local_time) {
             protocol.add("timestampNtz");
         }
@@ -176,7 +187,9 @@ impl Intent {
 
     fn merge_type(&self, table: &mut Type, given: &Type, name: &str) -> Result<()> {
         match (table, given) {
-            (Type::Struct { fields }, Type::Struct { fields: given }) => self.merge(fields, given, &format!("{name}.")),
+            (Type::Struct { fields }, Type::Struct { fields: given }) => {
+                self.merge(fields, given, &format!("{name}."))
+            }
             (Type::Array { element_type, .. }, Type::Array { element_type: given, .. }) => {
                 self.merge_type(element_type, given, name)
             }
@@ -208,7 +221,8 @@ fn with_ids(columns: Vec<Column>, metadata: &mut Metadata) -> Vec<Column> {
         if !column.metadata.contains_key(COLUMN_ID) {
             last += 1;
             // The same every time, so that staged files stay right, and unlike another writer's.
-            let tag = wasmill_expr::hash::xxhash64(format!("{}/{}", metadata.id, column.name).as_bytes(), last);
+            let tag =
+                wasmill_expr::hash::xxhash64(format!("{}/{}", metadata.id, column.name).as_bytes(), last);
             column.metadata.insert(COLUMN_ID.into(), last.into());
             column.metadata.insert(PHYSICAL_NAME.into(), format!("col-{last}-{tag:016x}").into());
         }
@@ -222,10 +236,14 @@ fn properties(options: &Options) -> Result<BTreeMap<String, String>> {
     let mut properties = BTreeMap::new();
     for name in PROPERTIES.iter().copied().filter(|name| options.get(name).is_some()) {
         let value = match name {
-            CHECKPOINT_INTERVAL => options.positive(name)?.map(|count| count.min(i32::MAX as u64).to_string()),
+            CHECKPOINT_INTERVAL => {
+                options.positive(name)?.map(|count| count.min(i32::MAX as u64).to_string())
+            }
             INDEXED_COLUMNS => options.number(name)?.map(|count: i32| count.max(-1).to_string()),
             // This spelling is the one that every reader takes.
-            FILE_RETENTION | LOG_RETENTION => options.duration(name)?.map(|own| format!("interval {} seconds", own.as_secs())),
+            FILE_RETENTION | LOG_RETENTION => {
+                options.duration(name)?.map(|own| format!("interval {} seconds", own.as_secs()))
+            }
             _ => Some(options.flag(name, false)?.to_string()),
         };
         properties.extend(value.map(|value| (name.into(), value)));

@@ -84,7 +84,8 @@ impl Ledger {
 
 /// Entries mean something only for one table and one choice of columns.
 fn folder(table: &Snapshot, probe: &Probe) -> String {
-    let names: Vec<_> = probe.rows.schema_ref().fields().iter().map(|field| field.name().to_lowercase()).collect();
+    let names: Vec<_> =
+        probe.rows.schema_ref().fields().iter().map(|field| field.name().to_lowercase()).collect();
     let identity = serde_json::json!([table.metadata.id, probe.key_count, names]).to_string();
     format!("_wasmill/sequences-v1/{:016x}", wasmill_expr::hash::xxhash64(identity.as_bytes(), 0))
 }
@@ -124,11 +125,14 @@ fn read(log: &Log, path: &Path, schema: &SchemaRef, each: Visit) -> Result<()> {
     let mut read = || {
         let file = InputFile::of_table(path, log.store().open(path)?);
         let mut batches = file.decode("Parquet", || {
-            let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file.clone(), parquet_metadata(&file)?);
+            let builder =
+                ParquetRecordBatchReaderBuilder::new_with_metadata(file.clone(), parquet_metadata(&file)?);
             builder.with_batch_size(BATCH_ROWS).build()
         })?;
         while let Some(rows) = file.decode("Parquet", || batches.next().transpose())? {
-            each(conform_struct(&rows.into(), schema.fields()).map_err(|error| error.context(&file))?.into())?;
+            each(
+                conform_struct(&rows.into(), schema.fields()).map_err(|error| error.context(&file))?.into(),
+            )?;
         }
         Ok(())
     };
@@ -143,7 +147,8 @@ fn write(log: &Log, folder: &Path, entries: &RecordBatch) -> Result<()> {
     let bytes = ArrowWriter::try_new(Vec::new(), entries.schema(), Some(properties))
         .and_then(|mut writer| writer.write(entries).and_then(|()| writer.into_inner()));
     // Whole or not at all, because readers find it by listing.
-    log.store().replace(&folder.join(format!("{}.parquet", uuid::Uuid::new_v4())), &bytes.map_err(Error::data)?)
+    log.store()
+        .replace(&folder.join(format!("{}.parquet", uuid::Uuid::new_v4())), &bytes.map_err(Error::data)?)
 }
 
 fn join(log: &Log, folder: &Path, mut files: Vec<(PathBuf, u64)>, probe: &Probe) -> Result<()> {

@@ -48,11 +48,13 @@ impl Probe {
         let table = shape.layout.schema.fields();
         let field = |column: &usize| -> Result<FieldRef> {
             let own = &changes.schema_ref().fields()[*column];
-            Ok(if roles.kept.contains(column) { &table[types::find_column(table, own.name())?] } else { own }.clone())
+            Ok(if roles.kept.contains(column) { &table[types::find_column(table, own.name())?] } else { own }
+                .clone())
         };
         let fields = roles.keys.iter().chain(&roles.sequence).map(field).collect::<Result<Fields>>()?;
         let rows = RecordBatch::try_new(types::schema(fields.to_vec()), shape.conform(changes, &fields)?)?;
-        let mut probe = Self { rows, key_count: roles.keys.len(), positions: HashMap::new(), sequences: None };
+        let mut probe =
+            Self { rows, key_count: roles.keys.len(), positions: HashMap::new(), sequences: None };
         let (keys, sequences) = probe.encode(&probe.rows)?;
         probe.positions = keys.iter().enumerate().map(|(row, key)| (key.data().into(), row)).collect();
         probe.sequences = sequences;
@@ -109,7 +111,8 @@ impl Pass {
         let replacement = |row| {
             let change = self.probe.find(keys.row(row).data())?;
             self.found[change] = true;
-            let is_newer = sequences.as_ref().is_some_and(|own| own.row(row).data() > self.probe.sequence(change));
+            let is_newer =
+                sequences.as_ref().is_some_and(|own| own.row(row).data() > self.probe.sequence(change));
             (!is_newer && !self.outdated[change]).then_some(change)
         };
         Ok((0..stored.num_rows()).map(replacement).collect())
@@ -137,7 +140,11 @@ impl<'a> Merge<'a> {
     pub fn run(mut self, staging: &Staging, staged: &Staged) -> Result<Actions> {
         let (roles, mut held, mut bytes) = (self.roles, Vec::new(), 0);
         roles.newest(staging, staged, &mut |rows| {
-            bytes += rows.columns().iter().filter_map(|own| own.to_data().get_slice_memory_size().ok()).sum::<usize>();
+            bytes += rows
+                .columns()
+                .iter()
+                .filter_map(|own| own.to_data().get_slice_memory_size().ok())
+                .sum::<usize>();
             held.push(rows);
             if bytes >= PASS_BYTES {
                 bytes = 0;
@@ -147,7 +154,12 @@ impl<'a> Merge<'a> {
         })?;
         self.apply(held)?;
         let cdc = self.feed.map_or(Ok(Vec::new()), |(_, stage)| stage.finish())?;
-        Ok(Actions { removes: self.removed.into_values().collect(), adds: self.added, cdc, ..Actions::default() })
+        Ok(Actions {
+            removes: self.removed.into_values().collect(),
+            adds: self.added,
+            cdc,
+            ..Actions::default()
+        })
     }
 
     fn apply(&mut self, changes: Vec<RecordBatch>) -> Result<()> {
@@ -164,7 +176,8 @@ impl<'a> Merge<'a> {
                 None => drop(self.removed.insert(file.path.clone(), file)),
             }
         }
-        let is_new = |change: &usize| !(pass.found[*change] || pass.outdated[*change] || pass.deletes.value(*change));
+        let is_new =
+            |change: &usize| !(pass.found[*change] || pass.outdated[*change] || pass.deletes.value(*change));
         let inserts: Vec<_> = (0..pass.rows.num_rows()).filter(is_new).collect();
         for part in inserts.chunks(BATCH_ROWS) {
             let rows = self.shape.complete(&pick(&pass.rows, part.iter().copied())?)?;
@@ -227,7 +240,8 @@ impl<'a> Merge<'a> {
         // A column that the query lacks keeps its value, unless it is computed from the others.
         let (mut fields, mut columns) = (given.schema_ref().fields().to_vec(), given.columns().to_vec());
         for (index, field) in old.schema_ref().fields().iter().enumerate() {
-            let is_given = given.schema_ref().fields().iter().any(|own| types::same_name(own.name(), field.name()));
+            let is_given =
+                given.schema_ref().fields().iter().any(|own| types::same_name(own.name(), field.name()));
             if !is_given && !self.shape.is_generated(index) {
                 fields.push(field.clone());
                 columns.push(old.column(index).clone());

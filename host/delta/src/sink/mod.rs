@@ -62,7 +62,10 @@ struct Run {
 
 impl Run {
     fn files(&self, batch: u64) -> FileSettings {
-        FileSettings { origin: Some(Origin { app: self.app.clone(), epoch: self.epoch, batch }), ..self.files.clone() }
+        FileSettings {
+            origin: Some(Origin { app: self.app.clone(), epoch: self.epoch, batch }),
+            ..self.files.clone()
+        }
     }
 }
 
@@ -126,7 +129,8 @@ impl Sink for DeltaSink {
     fn start(&mut self, context: &RunContext, _committed: Option<&Durable>) -> Result<()> {
         let sink = wasmill_expr::hash::xxhash64(self.name.as_bytes(), 0);
         let app = format!("wasmill-{}-{sink:016x}", context.query_id);
-        let run = self.new_run(context, app, context.epoch, Staging::new(self.log.storage.store.clone(), context));
+        let run =
+            self.new_run(context, app, context.epoch, Staging::new(self.log.storage.store.clone(), context));
         self.log.store().check_create(&self.log.root.join(LOG))?;
         let destination = Destination::open_or_create(&self.log, &self.intent, run.clone())?;
         self.shape = destination.define(&self.intent)?.shape.into();
@@ -140,7 +144,12 @@ impl Sink for DeltaSink {
 
     fn handover(&self) -> Option<Value> {
         let Run { app, epoch, staging, .. } = self.run.clone()?;
-        Some(json!(Handover { app, epoch, staging: staging.handover(), metadata: self.shape.metadata.clone() }))
+        Some(json!(Handover {
+            app,
+            epoch,
+            staging: staging.handover(),
+            metadata: self.shape.metadata.clone()
+        }))
     }
 
     fn take_over(&mut self, context: &RunContext, handover: &Value) -> Result<()> {
@@ -152,7 +161,8 @@ impl Sink for DeltaSink {
     }
 
     fn writer(&self, batch: Batch, _partition: usize) -> Result<Box<dyn SinkWriter>> {
-        let (run, shape, input) = (self.run.as_ref().ok_or_else(unstarted)?, self.shape.clone(), self.input.clone());
+        let (run, shape, input) =
+            (self.run.as_ref().ok_or_else(unstarted)?, self.shape.clone(), self.input.clone());
         let Mode::Upsert(changes) = self.intent.mode.clone() else {
             let stage = Stage::new(&self.log, &shape.metadata, &shape.layout, run.files(batch.id));
             return Ok(Box::new(Writer { input, shape, stage }));
@@ -170,7 +180,8 @@ impl Sink for DeltaSink {
             _ => (reports.iter().map(stored::decode).collect::<Result<Vec<Written>>>()?, Staged::default()),
         };
         let destination = self.destination()?.clone();
-        let (shape, written) = destination.lock().prepare(batch.id, &self.intent, &self.shape, groups, &changes)?;
+        let (shape, written) =
+            destination.lock().prepare(batch.id, &self.intent, &self.shape, groups, &changes)?;
         self.shape = shape.into();
         if written.files.is_empty() && changes.rows() == 0 && !matches!(self.intent.mode, Mode::Complete) {
             return Ok(Durable::default());

@@ -47,7 +47,8 @@ impl Destination {
     fn open(log: &Log, intent: &Intent, run: &Run) -> Result<Option<Self>> {
         let keep = Keep { files: !matches!(intent.mode, Mode::Append), app: Some(run.app.clone()) };
         let (run, ledger) = (run.clone(), Ledger::default());
-        let open = |table| Self { table, run, ledger, first_batch: None, sealed_batch: None, cleaned_at: None };
+        let open =
+            |table| Self { table, run, ledger, first_batch: None, sealed_batch: None, cleaned_at: None };
         Ok(log.load(None, &keep)?.map(open))
     }
 
@@ -60,7 +61,15 @@ impl Destination {
         let partitions = json!(shape.metadata.partition_columns).to_string();
         let info = json!({"operation": "CREATE TABLE", "operationParameters": {"partitionBy": partitions}});
         // If another writer creates it first, that does as well.
-        log.create(0, &mut Actions { info, protocol: Some(protocol), metadata: Some(shape.metadata), ..Actions::default() })?;
+        log.create(
+            0,
+            &mut Actions {
+                info,
+                protocol: Some(protocol),
+                metadata: Some(shape.metadata),
+                ..Actions::default()
+            },
+        )?;
         Self::open(log, intent, &run)?.ok_or_else(|| log.missing())
     }
 
@@ -80,7 +89,9 @@ impl Destination {
         self.table.catch_up()?;
         if self.table.metadata.id != used.metadata.id {
             let log = &self.table.log;
-            return Err(Error::unavailable(format!("the table {log} has been replaced; start the query again")));
+            return Err(Error::unavailable(format!(
+                "the table {log} has been replaced; start the query again"
+            )));
         }
         let (shape, mut files) = (self.define(intent)?.shape, Vec::new());
         for group in &groups {
@@ -128,7 +139,9 @@ impl Destination {
                 return own.commit(batch, &sealed);
             }
         }
-        (self.run.warn)(format!("the table that got the batches up to {batch} is gone; {log} starts after them"));
+        (self.run.warn)(format!(
+            "the table that got the batches up to {batch} is gone; {log} starts after them"
+        ));
         Ok(())
     }
 
@@ -203,7 +216,11 @@ impl Destination {
         actions.protocol = Some(protocol).filter(|own| *own != table.protocol);
         actions.metadata = Some(shape.metadata).filter(|own| *own != table.metadata);
         // An upsert that changes no row still commits, so that a rival sees what it put in the ledger.
-        if actions.adds.is_empty() && actions.removes.is_empty() && actions.metadata.is_none() && changes.rows() == 0 {
+        if actions.adds.is_empty()
+            && actions.removes.is_empty()
+            && actions.metadata.is_none()
+            && changes.rows() == 0
+        {
             return Ok(None);
         }
         // Without `lastUpdated`, no retention setting can make the table forget it.
@@ -231,7 +248,9 @@ impl Destination {
             outcome = self.table.clean_log();
         }
         if let Err(error) = outcome {
-            (self.run.warn)(format!("the table's log was not tidied, and that will be tried again later: {error}"));
+            (self.run.warn)(format!(
+                "the table's log was not tidied, and that will be tried again later: {error}"
+            ));
         }
     }
 

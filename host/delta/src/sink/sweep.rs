@@ -18,7 +18,9 @@ const MAX_COMMITS: usize = 1000;
 pub fn sweep(table: &Snapshot, run: &Run, first: u64) -> Result<()> {
     let mut suspects = HashMap::new();
     table.log.walk(&mut |name, entry| {
-        if Origin::of(name).is_some_and(|own| own.app == run.app && own.epoch < run.epoch && own.batch >= first) {
+        if Origin::of(name)
+            .is_some_and(|own| own.app == run.app && own.epoch < run.epoch && own.batch >= first)
+        {
             suspects.insert(file_name(&entry.path).to_owned(), entry.path.clone());
         }
     })?;
@@ -31,7 +33,8 @@ pub fn sweep(table: &Snapshot, run: &Run, first: u64) -> Result<()> {
         for file in commit.actions.adds.iter().chain(&commit.actions.cdc) {
             suspects.remove(file_name(file.path.as_ref()));
         }
-        is_settled = version == 0 || commit.actions.transaction(&run.app).is_some_and(|batch| batch <= first as i64);
+        is_settled =
+            version == 0 || commit.actions.transaction(&run.app).is_some_and(|batch| batch <= first as i64);
     }
     let abandoned: Vec<_> = suspects.into_values().filter(|_| is_settled).collect();
     table.log.store().delete_files(&abandoned)

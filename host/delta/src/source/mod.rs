@@ -20,7 +20,7 @@ use wasmill_model::{Error, ErrorKind, Result, progress::Backlog, query::InputSpe
 
 use crate::{
     layout::{CHANGE_COLUMNS, Layout},
-    log::{CHANGE_FEED, Keep, Metadata, Snapshot},
+    log::{CHANGE_FEED, Commit, Keep, Metadata, Snapshot},
     read::{Input, Piece},
     schema::{self, Column},
 };
@@ -30,6 +30,7 @@ const LOCAL_POLL: Duration = Duration::from_millis(100);
 const REMOTE_POLL: Duration = Duration::from_millis(500);
 /// Commits without rows count against no other limit.
 const MAX_VERSIONS_PER_BATCH: usize = 1000;
+const MAX_PREVIEW_VERSIONS: usize = 20;
 
 /// With Spark's fields.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -49,7 +50,13 @@ struct Offset {
 impl Offset {
     fn before(table: &str, version: i64) -> Self {
         let reservoir_id = table.into();
-        Self { source_version: 1, reservoir_id, reservoir_version: version, index: -1, is_starting_version: false }
+        Self {
+            source_version: 1,
+            reservoir_id,
+            reservoir_version: version,
+            index: -1,
+            is_starting_version: false,
+        }
     }
 
     fn files_read(&self) -> usize {
@@ -67,7 +74,7 @@ struct DeltaSource {
     input: Input,
     settings: Settings,
     /// The table as it was when the query was planned. Every file is read with its columns.
-    planned: (i64, Metadata),
+    planned: Snapshot,
     columns: Vec<Column>,
     layout: Arc<Layout>,
     /// The newest version that has been seen.
@@ -86,10 +93,10 @@ struct DeltaSource {
 pub fn source(spec: &InputSpec, context: &BuildContext) -> Result<Box<dyn Source>> {
     let input = Input::new(spec, options::NAMES, context)?;
     let settings = Settings::parse(&spec.options, context.zone)?;
-    let head = input.log.open(None, &Keep::default())?;
+    let head = input.planned(None, context)?;
     let added = if settings.change_feed { CHANGE_COLUMNS.len() } else { 0 };
     let mut source = DeltaSource {
-        planned: (head.version, head.metadata.clone()),
+        planned: head.clone(),
         columns: schema::parse(&head.metadata.schema_string)?,
         layout: Arc::new(Layout::with_change_columns(&head.metadata, added)?),
         offset: Offset::before(&head.metadata.id, 0),
@@ -122,7 +129,7 @@ impl DeltaSource {
 
     fn first_offset(&self) -> Result<Offset> {
         let (log, newest) = (&self.input.log, self.head.version);
-        let before = |version| Offset::before(&self.planned.1.id, version);
+        let before = |version| Offset::before(&self.planned.metadata.id, version);
         let version = match self.settings.start {
             Start::Snapshot => return Ok(Offset { is_starting_version: true, ..before(newest) }),
             Start::Latest => return Ok(before(newest + 1)),
@@ -181,15 +188,19 @@ impl DeltaSource {
             );
         }
         let columns = schema::parse(&metadata.schema_string)?;
-        let (gained, lost) =
-            (schema::obstacle(&columns, &self.columns, true), schema::obstacle(&self.columns, &columns, true));
-        match (version > self.planned.0, gained, lost) {
+        let (gained, lost) = (
+            schema::obstacle(&columns, &self.columns, true),
+            schema::obstacle(&self.columns, &columns, true),
+        );
+        match (version > self.planned.version, gained, lost) {
             (true, _, Some(change)) => Err(self.incompatible(&format!("at version {version}, {change}"))),
             (true, Some(_), None) => Err(Error::unavailable(format!(
                 "the schema of {log} grew at version {version}; start the query again, and it goes on with the \
                  new columns"
             ))),
-            (false, Some(change), Some(_)) => Err(self.incompatible(&format!("after version {version}, {change}"))),
+            (false, Some(change), Some(_)) => {
+                Err(self.incompatible(&format!("after version {version}, {change}")))
+            }
             _ => Ok(()),
         }
     }
@@ -228,8 +239,10 @@ impl DeltaSource {
     /// The first version after a lost one that the log still has.
     fn after_loss(&self, lost: i64) -> Result<i64> {
         let log = &self.input.log;
-        let next = log.versions()?.into_iter().find(|version| *version > lost).unwrap_or(self.head.version + 1);
-        let loss = format!("the commits of {log} from version {lost} to {} were cleaned away unread", next - 1);
+        let next =
+            log.versions()?.into_iter().find(|version| *version > lost).unwrap_or(self.head.version + 1);
+        let loss =
+            format!("the commits of {log} from version {lost} to {} were cleaned away unread", next - 1);
         if self.settings.fail_on_data_loss {
             return Err(Error::data(format!(
                 "{loss}; use a new checkpoint location, or go on without them with `failOnDataLoss: false`"
@@ -285,6 +298,25 @@ impl Source for DeltaSource {
         format!("DeltaSource[{}]", self.input.log)
     }
 
+    fn include_recent(&mut self, rows: u64) {
+        let (Start::Latest, mut found) = (self.settings.start, 0u64) else { return };
+        for version in (0..=self.head.version).rev().take(MAX_PREVIEW_VERSIONS) {
+            let Ok(Some(Commit { actions, .. })) = self.input.log.read(version) else { return };
+            if found >= rows
+                || (actions.removes.iter().any(|file| file.data_change) && !self.settings.change_feed)
+            {
+                return;
+            }
+            let added =
+                actions.adds.iter().filter(|file| file.data_change).map(|file| file.rows().unwrap_or(rows));
+            found = added.fold(found, u64::saturating_add);
+            self.settings.start = Start::Version(version);
+            if actions.metadata.is_some() {
+                return;
+            }
+        }
+    }
+
     fn start(&mut self, context: &RunContext, committed: Option<&Durable>) -> Result<()> {
         self.run = Some((context.clone(), Alarm::new(context)?));
         self.look()?;
@@ -318,10 +350,14 @@ impl Source for DeltaSource {
 
     fn splits(&mut self, range: &Range, scan: &Scan) -> Result<Vec<Box<dyn Split>>> {
         let end: Offset = stored::decode(&range.end)?;
-        if end.reservoir_id != self.planned.1.id {
+        if end.reservoir_id != self.planned.metadata.id {
             self.check_table(&end)?;
         }
         self.input.splits(&self.layout, stored::decode(&range.detail)?, scan)
+    }
+
+    fn outline(&self) -> Option<Value> {
+        Some(self.planned.outline())
     }
 
     fn is_portable(&self) -> bool {
@@ -340,7 +376,8 @@ impl Source for DeltaSource {
     fn backlog(&self) -> Backlog {
         let Offset { reservoir_version: next, is_starting_version, .. } = self.offset;
         let current = self.current.as_ref().filter(|(key, _)| *key == (next, is_starting_version));
-        let rest = current.and_then(|(_, pieces)| pieces.all.get(self.offset.files_read()..)).unwrap_or_default();
+        let rest =
+            current.and_then(|(_, pieces)| pieces.all.get(self.offset.files_read()..)).unwrap_or_default();
         let first_unseen = next + i64::from(current.is_some());
         // Later commits have not been opened yet; each counts as one file.
         let unseen = (self.head.version + 1 - first_unseen).max(0) as u64;

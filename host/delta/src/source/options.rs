@@ -42,7 +42,9 @@ impl Settings {
             version.or(text.eq_ignore_ascii_case("latest").then_some(Start::Latest))
         })?;
         let start = match (version, time_option(options, "startingTimestamp", zone)?) {
-            (Some(_), Some(_)) => refuse!("`startingVersion` and `startingTimestamp` are both given; remove one"),
+            (Some(_), Some(_)) => {
+                refuse!("`startingVersion` and `startingTimestamp` are both given; remove one")
+            }
             (version, time) => version.or(time.map(Start::Time)).unwrap_or(Start::Snapshot),
         };
         let max_bytes = options.bytes("maxBytesPerTrigger")?;

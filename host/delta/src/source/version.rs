@@ -31,7 +31,11 @@ fn change(file: &DataFile, kind: Option<&str>, version: i64, time: Micros) -> Pi
     let mut piece = Piece::from(file);
     let values = [kind.map(String::from), Some(version.to_string()), Some(iso(time))];
     let known = CHANGE_COLUMNS.iter().zip(values).filter(|(_, value)| value.is_some());
-    piece.file.partition_values.get_or_insert_default().extend(known.map(|((name, _), value)| (name.to_string(), value)));
+    piece
+        .file
+        .partition_values
+        .get_or_insert_default()
+        .extend(known.map(|((name, _), value)| (name.to_string(), value)));
     piece
 }
 
@@ -58,7 +62,9 @@ impl Pieces {
             Some(_) if settings.skip_change_commits => return Ok(Self::default()),
             Some(_) if settings.ignore_changes => return Ok(Self { all, indivisible: false }),
             Some(_) if !all.is_empty() => ("updates or deletes rows", "`skipChangeCommits: true`"),
-            Some(_) if !settings.ignore_deletes => ("deletes rows", "`ignoreDeletes: true` or `skipChangeCommits: true`"),
+            Some(_) if !settings.ignore_deletes => {
+                ("deletes rows", "`ignoreDeletes: true` or `skipChangeCommits: true`")
+            }
             _ => return Ok(Self { all, indivisible: false }),
         };
         Err(Error::data(format!(
@@ -75,7 +81,9 @@ impl Pieces {
             let all = actions.cdc.iter().map(|file| change(file, None, *version, *time)).collect();
             return Ok(Self { all, indivisible: true });
         }
-        if let Some(file) = changing(&actions.removes).find(|file| is_partitioned && file.partition_values.is_none()) {
+        if let Some(file) =
+            changing(&actions.removes).find(|file| is_partitioned && file.partition_values.is_none())
+        {
             return Err(Error::data(format!(
                 "version {version} removes {} without giving its partition values, so its rows cannot be told; \
                  start a new checkpoint at a later `startingVersion`",
@@ -87,7 +95,8 @@ impl Pieces {
             [("delete", &actions.removes, &actions.adds), ("insert", &actions.adds, &actions.removes)]
         {
             // A file on both sides has a new deletion vector, and only the difference has changed.
-            let others: HashMap<_, _> = changing(others).map(|file| (&file.path, &file.deletion_vector)).collect();
+            let others: HashMap<_, _> =
+                changing(others).map(|file| (&file.path, &file.deletion_vector)).collect();
             for file in changing(files) {
                 match others.get(&file.path) {
                     Some(None) => {}

@@ -78,7 +78,9 @@ impl FileSettings {
     fn new_name(&self) -> String {
         let (id, codec) = (uuid::Uuid::new_v4().simple(), self.codec.1);
         match &self.origin {
-            Some(Origin { app, epoch, batch }) => format!("part-{batch:08}-{epoch}-{id}.{app}{codec}.parquet"),
+            Some(Origin { app, epoch, batch }) => {
+                format!("part-{batch:08}-{epoch}-{id}.{app}{codec}.parquet")
+            }
             None => format!("part-{id}{codec}.parquet"),
         }
     }
@@ -144,16 +146,19 @@ impl Stage {
         let mut members = Vec::<Vec<u32>>::new();
         for (row, key) in RowConverter::new(types)?.convert_columns(&columns)?.iter().enumerate() {
             let position = self.position(key.data(), || {
-                let value = |own: &usize| (layout.physical[*own].name().clone(), value_text(rows.column(*own), row));
+                let value =
+                    |own: &usize| (layout.physical[*own].name().clone(), value_text(rows.column(*own), row));
                 layout.partitions.iter().map(value).collect()
             });
             members.resize_with(members.len().max(position + 1), Vec::new);
             members[position].push(row as u32);
         }
         let data = self.files.to_stored(rows)?;
-        for (position, members) in members.into_iter().enumerate().filter(|(_, members)| !members.is_empty()) {
+        for (position, members) in members.into_iter().enumerate().filter(|(_, members)| !members.is_empty())
+        {
             let is_whole = members.len() == data.num_rows();
-            let own = if is_whole { data.clone() } else { take_record_batch(&data, &UInt32Array::from(members))? };
+            let own =
+                if is_whole { data.clone() } else { take_record_batch(&data, &UInt32Array::from(members))? };
             self.put(position, own)?;
         }
         Ok(())
@@ -218,7 +223,10 @@ impl Files {
             rows = rows.slice(part.num_rows(), rows.num_rows() - part.num_rows());
             file.writer.write(&part).map_err(|error| file.output.explain(error))?;
             file.rows += part.num_rows();
-            file.has_nan.iter_mut().zip(part.columns()).for_each(|(seen, own)| *seen |= stats::holds_nan(own));
+            file.has_nan
+                .iter_mut()
+                .zip(part.columns())
+                .for_each(|(seen, own)| *seen |= stats::holds_nan(own));
             let bytes = file.output.written() + file.writer.in_progress_size() as u64;
             if file.rows == self.settings.max_rows || bytes >= self.settings.max_bytes {
                 self.close(partition)?;
@@ -238,19 +246,23 @@ impl Files {
             }
         }
         name += &self.settings.new_name();
-        let output = OutputFile::create(self.log.store(), &self.log.storage.resolve(&self.log.root.join(&name))?)?;
+        let output =
+            OutputFile::new(self.log.store().upload(&self.log.storage.resolve(&self.log.root.join(&name))?)?);
         let properties = WriterProperties::builder()
             .set_compression(self.settings.codec.0)
             .set_max_row_group_bytes(Some(files::GROUP_BYTES))
             .set_coerce_types(true);
-        let options = ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
+        let options =
+            ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
         let writer = ArrowWriter::try_new_with_options(output.clone(), self.schema.clone(), options);
         let writer = writer.map_err(|error| output.explain(error))?;
         Ok(OpenFile { name, output, writer, rows: 0, has_nan: vec![false; self.stored.len()] })
     }
 
     fn close(&mut self, partition: &mut Partition) -> Result<()> {
-        let Some(OpenFile { name, output, writer, has_nan, .. }) = partition.file.take() else { return Ok(()) };
+        let Some(OpenFile { name, output, writer, has_nan, .. }) = partition.file.take() else {
+            return Ok(());
+        };
         let footer = writer.close().map_err(|error| output.explain(error))?;
         output.finish()?;
         self.written.push(DataFile {
@@ -259,7 +271,12 @@ impl Files {
             size: Some(output.written()),
             modification_time: Some(now_millis()),
             data_change: true,
-            stats: Some(stats::to_json(self.schema.fields(), &has_nan, footer.row_groups(), self.indexed_columns)),
+            stats: Some(stats::to_json(
+                self.schema.fields(),
+                &has_nan,
+                footer.row_groups(),
+                self.indexed_columns,
+            )),
             ..DataFile::default()
         });
         Ok(())

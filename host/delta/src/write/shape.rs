@@ -51,8 +51,10 @@ impl Shape {
                 }
             }
         }
-        let mut conditions: Vec<_> =
-            metadata.constraints().map(|(name, sql)| (format!("the constraint `{name}`"), sql.to_owned())).collect();
+        let mut conditions: Vec<_> = metadata
+            .constraints()
+            .map(|(name, sql)| (format!("the constraint `{name}`"), sql.to_owned()))
+            .collect();
         column_conditions(&layout.columns, "", &mut conditions)?;
         let check = |(rule, sql): (String, String)| {
             Ok((format!("{rule} ({sql})"), bind(&rule, &sql, &DataType::Boolean)?))
@@ -66,7 +68,10 @@ impl Shape {
         for (index, column) in self.layout.columns.iter().enumerate() {
             let is_filled = self.fills.iter().any(|(own, _)| *own == index);
             if !column.nullable && !is_filled && crate::schema::find(given, &column.name).is_none() {
-                refuse!("column `{}` is NOT NULL in the table and the query lacks it; select it", column.name);
+                refuse!(
+                    "column `{}` is NOT NULL in the table and the query lacks it; select it",
+                    column.name
+                );
             }
         }
         Ok(())
@@ -79,7 +84,11 @@ impl Shape {
     /// The rows' columns with these names, in these types, and as the table would store them.
     pub fn conform(&self, rows: &RecordBatch, fields: &Fields) -> Result<Vec<ArrayRef>> {
         let conformed = conform_struct(&rows.clone().into(), fields)?;
-        fields.iter().zip(conformed.columns()).map(|(field, values)| self.as_stored(field.name(), values)).collect()
+        fields
+            .iter()
+            .zip(conformed.columns())
+            .map(|(field, values)| self.as_stored(field.name(), values))
+            .collect()
     }
 
     fn as_stored(&self, name: &str, values: &ArrayRef) -> Result<ArrayRef> {
@@ -95,12 +104,14 @@ impl Shape {
         for (index, value) in &self.fills {
             if types::find_column(given.schema_ref().fields(), schema.field(*index).name()).is_err() {
                 let mut columns = rows.columns().to_vec();
-                columns[*index] = self.as_stored(schema.field(*index).name(), &value.evaluate(&rows, context)?)?;
+                columns[*index] =
+                    self.as_stored(schema.field(*index).name(), &value.evaluate(&rows, context)?)?;
                 rows = RecordBatch::try_new(schema.clone(), columns)?;
             }
         }
         let broken = |rule: &str, row: Option<usize>| {
-            let text = row.map(|row| format!(" {:.1000}", wasmill_text::json::row_text(&rows, row, self.zone)));
+            let text =
+                row.map(|row| format!(" {:.1000}", wasmill_text::json::row_text(&rows, row, self.zone)));
             Error::data(format!(
                 "a row{} breaks {rule} of the table; drop such rows with WHERE, or correct them",
                 text.unwrap_or_default()
@@ -126,7 +137,8 @@ impl Shape {
 }
 
 fn first_not_true(verdicts: &BooleanArray) -> Option<usize> {
-    (verdicts.true_count() < verdicts.len()).then(|| verdicts.iter().position(|verdict| verdict != Some(true)))?
+    (verdicts.true_count() < verdicts.len())
+        .then(|| verdicts.iter().position(|verdict| verdict != Some(true)))?
 }
 
 /// The rules that columns carry in their metadata, as SQL.
@@ -143,13 +155,23 @@ fn column_conditions(columns: &[Column], parent: &str, found: &mut Vec<(String, 
         }
         if let Some(sql) = column.note(GENERATED) {
             let data_type = column.data_type.name();
-            found.push((format!("the generated column {name}"), format!("{name} <=> CAST(({sql}) AS {data_type})")));
+            found.push((
+                format!("the generated column {name}"),
+                format!("{name} <=> CAST(({sql}) AS {data_type})"),
+            ));
         }
         if let Some(declared) = column.note("__CHAR_VARCHAR_TYPE_STRING") {
-            let Some(length) = declared.strip_prefix("varchar(").and_then(|rest| rest.strip_suffix(')')) else {
-                refuse!("wasmill cannot write column {}, which is {declared}; make it STRING", quote(&column.name));
+            let Some(length) = declared.strip_prefix("varchar(").and_then(|rest| rest.strip_suffix(')'))
+            else {
+                refuse!(
+                    "wasmill cannot write column {}, which is {declared}; make it STRING",
+                    quote(&column.name)
+                );
             };
-            found.push((format!("the length of column {name}"), format!("{name} IS NULL OR length({name}) <= {length}")));
+            found.push((
+                format!("the length of column {name}"),
+                format!("{name} IS NULL OR length({name}) <= {length}"),
+            ));
         }
         if let Type::Struct { fields } = &column.data_type {
             column_conditions(fields, &format!("{name}."), found)?;

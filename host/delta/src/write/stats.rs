@@ -32,7 +32,8 @@ pub fn holds_nan(values: &ArrayRef) -> bool {
 pub fn to_json(fields: &Fields, has_nan: &[bool], groups: &[RowGroupMetaData], limit: usize) -> String {
     let rows: i64 = groups.iter().map(RowGroupMetaData::num_rows).sum();
     let mut collector = Collector { groups, leaf: 0, left: limit };
-    let [min, max, nulls] = collector.fields(fields, &|index| has_nan[index]).map(|own| own.unwrap_or("{}".into()));
+    let [min, max, nulls] =
+        collector.fields(fields, &|index| has_nan[index]).map(|own| own.unwrap_or("{}".into()));
     format!(r#"{{"numRecords":{rows},"minValues":{min},"maxValues":{max},"nullCount":{nulls}}}"#)
 }
 
@@ -79,7 +80,8 @@ impl Collector<'_> {
         let widest = all.into_iter().collect::<Option<Vec<_>>>().and_then(|all| {
             all.into_iter().reduce(|[a, b], [c, d]| [if c < a { c } else { a }, if d > b { d } else { b }])
         });
-        let spelt = widest.and_then(|[min, max]| spell(min, data_type, false).zip(spell(max, data_type, true)));
+        let spelt =
+            widest.and_then(|[min, max]| spell(min, data_type, false).zip(spell(max, data_type, true)));
         let (min, max) = spelt.unzip();
         Some([min, max, Some(nulls.to_string())])
     }
@@ -103,7 +105,9 @@ fn bounds(statistics: &Statistics, data_type: &DataType) -> Option<[Bound; 2]> {
     let text = |own: &parquet::data_type::ByteArray| Some(Bound::Text(own.as_utf8().ok()?.into()));
     let decimal = |own: &parquet::data_type::FixedLenByteArray| {
         let (first, rest) = own.data().split_first()?;
-        Some(Bound::Integer(rest.iter().fold((*first as i8).into(), |sum, byte| sum << 8 | i128::from(*byte))))
+        Some(Bound::Integer(
+            rest.iter().fold((*first as i8).into(), |sum, byte| sum << 8 | i128::from(*byte)),
+        ))
     };
     match (statistics, data_type) {
         (Statistics::Int32(own), _) => both!(own, |n: &i32| Some(Bound::Integer((*n).into()))),
@@ -124,7 +128,9 @@ fn spell(bound: Bound, data_type: &DataType, is_upper: bool) -> Option<String> {
     };
     let mut text = String::new();
     match data_type {
-        DataType::Date32 => write_date(PLAIN_DAYS.contains(&(number as i64)).then_some(number as i32)?, &mut text),
+        DataType::Date32 => {
+            write_date(PLAIN_DAYS.contains(&(number as i64)).then_some(number as i32)?, &mut text)
+        }
         DataType::Timestamp(_, zone) => {
             // Times are written in milliseconds, and not every reader allows for that.
             let time = (number as i64).checked_add(if is_upper { 999 } else { 0 })?;
@@ -132,7 +138,9 @@ fn spell(bound: Bound, data_type: &DataType, is_upper: bool) -> Option<String> {
             text.extend(zone.as_ref().map(|_| 'Z'));
         }
         DataType::Decimal128(..) => {
-            return Some(Decimal128Array::from(vec![number]).with_data_type(data_type.clone()).value_as_string(0));
+            return Some(
+                Decimal128Array::from(vec![number]).with_data_type(data_type.clone()).value_as_string(0),
+            );
         }
         _ => return Some(number.to_string()),
     }

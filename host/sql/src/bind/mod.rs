@@ -18,7 +18,7 @@ mod window;
 
 use std::collections::HashMap;
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, SchemaRef};
 use sqlparser::tokenizer::Location;
 use wasmill_expr::{Expr, ops};
 use wasmill_model::{Error, OutputMode, QuerySpec, Result, Zone, query::DEFAULT_SINK, suggest, types};
@@ -106,6 +106,14 @@ pub fn batch(sql: &str, tables: &[(String, Relation)], zone: Zone) -> Result<Gra
     let rel = binder.sql(sql).map_err(|error| error.in_field("sql"))?;
     binder.sink(DEFAULT_SINK, &rel, OutputMode::Complete)?;
     Ok(binder.graph)
+}
+
+pub fn row_expression(sql: &str, schema: &SchemaRef, zone: Zone) -> Result<Expr> {
+    let (mut binder, term) = (Binder::new(zone), syntax::parse_expression(sql)?);
+    let rel = binder.input("row", &Relation { schema: schema.clone(), hidden: 0 }, Op::Table)?;
+    let mut scope = Scope::new(&mut binder, rel, Place::Plain("an expression over one row"));
+    let value = scope.bind(&term)?;
+    scope.settle(value)
 }
 
 impl Binder<'_> {
