@@ -16,7 +16,7 @@ steps: [{dropDuplicates: [n]}]";
 
 /// Gives the scenario a store that stops once, just before it writes a path that contains `part`.
 /// Returns a way to hear that it has stopped, and one to let it go on.
-fn pause_at(scenario: &mut Scenario, part: &'static str) -> (mpsc::Receiver<()>, mpsc::Sender<()>) {
+pub fn pause_at(scenario: &mut Scenario, part: &'static str) -> (mpsc::Receiver<()>, mpsc::Sender<()>) {
     let ((tell, paused), (resume, wait)) = (mpsc::channel(), mpsc::channel());
     let once = Mutex::new(Some((tell, wait)));
     scenario.store = Arc::new(FaultyStore::watching(move |path| {

@@ -9,6 +9,7 @@ mod crashes;
 mod fencing;
 mod files;
 mod kafka;
+mod postgres;
 mod properties;
 mod real_time;
 mod sandbox;

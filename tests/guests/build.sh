@@ -16,7 +16,8 @@ build_rust() (
     cargo build --release --locked --manifest-path tests/guests/Cargo.toml
     built=$CARGO_TARGET_DIR/$CARGO_BUILD_TARGET/release
     cp "$built/reference.wasm" dist/reference-rust.wasm
-    cp "$built/probe.wasm" "$built/liar.wasm" dist/guests/
+    cargo build --release --locked --manifest-path examples/lakehouse/Cargo.toml
+    cp "$built/probe.wasm" "$built/liar.wasm" "$built/lakehouse.wasm" dist/guests/
 )
 
 mkdir -p dist/guests

@@ -14,6 +14,8 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 for manifest in examples/*/Cargo.toml; do
     example=$(dirname "$manifest")
+    # It needs servers, so tests/all/postgres runs it.
+    [ "$example" != examples/lakehouse ] || continue
     copy=$scratch/$(basename "$example")
     cp -r "$example" "$copy"
     "$WASMILL" build "$example" -o "$copy/module.wasm"

@@ -100,7 +100,7 @@ impl Staging {
     /// Frees a published batch's files sooner than the engine would. Recovery may read the last
     /// committed batch, so this is for those before it.
     pub fn discard(&self, staged: &Staged) -> Result<()> {
-        staged.0.iter().try_for_each(|file| self.store.delete(&self.folder.join(&file.name)))
+        self.store.delete_files(&staged.0.iter().map(|file| self.folder.join(&file.name)).collect::<Vec<_>>())
     }
 }
 

@@ -135,6 +135,11 @@ fn translate(error: tokio_postgres::Error) -> Error {
     Error::new(kind_of(code), format!("{:.500}{notes} [SQLSTATE {}]", refusal.message(), code.code()))
 }
 
+/// Whether the server refused with this code.
+pub(crate) fn has_code(error: &Error, code: &SqlState) -> bool {
+    error.message.ends_with(&format!("[SQLSTATE {}]", code.code()))
+}
+
 fn kind_of(code: &SqlState) -> ErrorKind {
     match code.code().get(..2) {
         // The connection, a transaction's state, a deadlock, resources, a lock, a shutdown, I/O.

@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use postgres_openssl::MakeTlsConnector;
-use tokio_postgres::{Config, config::TargetSessionAttrs};
+use tokio_postgres::{
+    Config,
+    config::{ChannelBinding, TargetSessionAttrs},
+};
 use wasmill_connectors::BuildContext;
 use wasmill_model::{Options, Result, Zone, duration, refuse};
 
@@ -19,6 +22,7 @@ const CONNECTION: &[&str] = &[
     "ApplicationName",
     "application_name",
     "options",
+    "channel_binding",
 ];
 /// They tune Spark's driver, and have no effect here.
 const IGNORED: &[&str] = &["driver", "stringtype", "reWriteBatchedInserts", "tcpKeepAlive"];
@@ -71,6 +75,13 @@ impl Settings {
         if let Some(switches) = options.get("options") {
             config.options(switches);
         }
+        let bindings = [
+            ("disable", ChannelBinding::Disable),
+            ("prefer", ChannelBinding::Prefer),
+            ("require", ChannelBinding::Require),
+        ];
+        config
+            .channel_binding(options.choice("channel_binding", &bindings)?.unwrap_or(ChannelBinding::Prefer));
         for (host, port) in &hosts {
             config.host(host).port(*port);
         }

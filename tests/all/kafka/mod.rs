@@ -1,7 +1,7 @@
 //! Kafka, against one real broker that all of these tests share.
 
 mod avro;
-mod broker;
+pub mod broker;
 mod crashes;
 mod server;
 mod sink;

@@ -181,7 +181,7 @@ impl Job {
                     "it has this query's batch {last}, and this run is at batch {batch_id}. Either another run \
                      has taken over, or the checkpoint is an old copy. To go on from such a copy, and write \
                      those rows again, run: {}",
-                    marker.statement_to_set(None)
+                    marker.statement_to_set(batch_id.checked_sub(1))
                 ))));
             }
         }

@@ -4,6 +4,7 @@
 //! deleted keys, and of all keys if the table leaves the sequence out.
 
 use arrow::{array::RecordBatch, compute::nullif};
+use tokio_postgres::error::SqlState;
 use wasmill_connectors::changes::Changes;
 use wasmill_model::{Error, Result, refuse};
 
@@ -13,7 +14,7 @@ use super::{
     target::{self, Target},
 };
 use crate::{
-    connection::Connection,
+    connection::{Connection, has_code},
     names::{TableName, quote},
 };
 
@@ -86,7 +87,9 @@ impl<'a> Upsert<'a> {
         let may_update = unless(&self.stored_outranks(|column| format!("excluded.{}", column.name)));
         statements.push(self.insert(table, &self.kept, &format!("NOT {is_delete}"), &may_update));
         if let Some(side) = &side {
-            let remembered = if keeps_sequence { is_delete } else { "true" };
+            let is_gone =
+                format!("{is_delete} AND NOT EXISTS (SELECT FROM {table} AS stored WHERE {same_key})");
+            let remembered = if keeps_sequence { &is_gone } else { "true" };
             statements.push(self.insert(
                 side,
                 &[&self.keys[..], &self.sequence].concat(),
@@ -154,11 +157,13 @@ impl<'a> Upsert<'a> {
 /// Adds the way out to the server's complaint that no unique index fits.
 pub(super) fn explain(error: Error, target: &Target, mode: &Mode) -> Error {
     match mode {
-        Mode::Upsert(changes) if error.message.ends_with("[SQLSTATE 42P10]") => Error::invalid(format!(
-            "no unique index has exactly the columns of `keys`; run: CREATE UNIQUE INDEX ON {} ({})",
-            target.name,
-            names(&pick(target, &changes.keys))
-        )),
+        Mode::Upsert(changes) if has_code(&error, &SqlState::INVALID_COLUMN_REFERENCE) => {
+            Error::invalid(format!(
+                "no unique index has exactly the columns of `keys`; run: CREATE UNIQUE INDEX ON {} ({})",
+                target.name,
+                names(&pick(target, &changes.keys))
+            ))
+        }
         _ => error,
     }
 }

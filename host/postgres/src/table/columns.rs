@@ -1,6 +1,7 @@
 //! The Spark type of each column, and the SQL that selects it in that type's [`Wire`] form.
 
 use arrow::datatypes::DataType;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use tokio_postgres::types::Type;
 use wasmill_model::{
     Result,
@@ -16,16 +17,25 @@ use crate::{
     types::{MOST_DIMENSIONS, Wire, innermost},
 };
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Column {
     pub name: String,
     /// Its name on the server, quoted.
     pub source: String,
+    #[serde(serialize_with = "write_type", deserialize_with = "read_type")]
     pub data_type: DataType,
     /// It ends in a cast, so that a later ALTER TABLE cannot change what the bytes mean.
     pub sql: String,
     /// It is a TIMESTAMP that the server has as a time on the clock of the query's zone.
     pub is_local: bool,
+}
+
+fn write_type<S: Serializer>(data_type: &DataType, to: S) -> Result<S::Ok, S::Error> {
+    type_name(data_type).serialize(to)
+}
+
+fn read_type<'de, D: Deserializer<'de>>(from: D) -> Result<DataType, D::Error> {
+    types::parse_type(&String::deserialize(from)?).map_err(serde::de::Error::custom)
 }
 
 pub(super) fn describe(connection: &Connection, relation: &str, spec: &InputSpec) -> Result<Vec<Column>> {

@@ -12,12 +12,18 @@ use arrow::{
 };
 use columns::Column;
 use futures::TryStreamExt;
-use tokio_postgres::Row;
-use wasmill_connectors::{BATCH_ROWS, BuildContext, Scan, Split, SplitOutput, Table};
-use wasmill_model::{Error, Options, Result, query::InputSpec, refuse, types};
+use serde_json::Value;
+use tokio_postgres::{Row, error::SqlState};
+use wasmill_connectors::{BATCH_ROWS, BuildContext, Scan, Split, SplitOutput, Table, stored};
+use wasmill_model::{Error, ErrorKind, Options, Result, query::InputSpec, refuse, types};
 
-use crate::{connection::Connection, names::TableName, settings::Settings};
+use crate::{
+    connection::{Connection, has_code},
+    names::TableName,
+    settings::Settings,
+};
 
+/// The last two tune Spark's reader, and have no effect here.
 const NAMES: &[&str] = &[
     "dbtable",
     "query",
@@ -28,6 +34,7 @@ const NAMES: &[&str] = &[
     "upperBound",
     "numPartitions",
     "fetchsize",
+    "pushDownPredicate",
 ];
 /// A batch ends early once its rows take this much.
 const BATCH_BYTES: usize = 8 << 20;
@@ -37,10 +44,15 @@ const SPLIT_BYTES: u64 = 16 << 20;
 pub fn table(spec: &InputSpec, context: &BuildContext) -> Result<Arc<dyn Table>> {
     let settings = Arc::new(Settings::parse(&spec.options, NAMES, context)?);
     let relation = relation(&spec.options)?;
-    let connection = Connection::open(&settings, Arc::default())?;
-    connection.begin("READ ONLY", &[])?;
-    let columns = columns::describe(&connection, &relation, spec)?;
-    connection.execute("COMMIT")?;
+    let columns: Vec<Column> = match &context.outline {
+        Some(outline) => stored::decode(outline)?,
+        None => {
+            let connection = Connection::open(&settings, Arc::default())?;
+            connection.begin("READ ONLY", &[])?;
+            let columns = columns::describe(&connection, &relation, spec)?;
+            connection.execute("COMMIT").map(|()| columns)?
+        }
+    };
     let conditions = partitions::conditions(&spec.options, &columns, context.zone)?;
     Ok(Arc::new(PostgresTable { name: context.name.clone(), settings, relation, columns, conditions }))
 }
@@ -72,6 +84,11 @@ fn schema_of(columns: &[Column]) -> SchemaRef {
 impl Table for PostgresTable {
     fn schema(&self) -> SchemaRef {
         schema_of(&self.columns)
+    }
+
+    /// So that a worker has the driver's columns, even if the table has been altered since.
+    fn outline(&self) -> Option<Value> {
+        stored::encode(&self.columns).ok()
     }
 
     fn splits(&self, scan: &Scan) -> Result<Vec<Box<dyn Split>>> {
@@ -116,7 +133,11 @@ impl Split for Select {
 
     /// The socket is read only as fast as the rows are taken.
     fn read(self: Box<Self>, output: &mut dyn SplitOutput) -> Result<()> {
-        let blame = |error: Error| error.context(format!("table `{}`", self.table));
+        let blame = |error: Error| {
+            let tried_to_write = has_code(&error, &SqlState::READ_ONLY_SQL_TRANSACTION);
+            let kind = if tried_to_write { ErrorKind::Invalid } else { error.kind };
+            error.with_kind(kind).context(format!("table `{}`", self.table))
+        };
         let connection = Connection::open(&self.settings, Arc::default()).map_err(blame)?;
         connection.begin("READ ONLY", &[]).map_err(blame)?;
         let started = connection.client.query_raw(&*self.sql, std::iter::empty::<&str>());
