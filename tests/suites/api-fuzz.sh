@@ -20,7 +20,7 @@ until WASMILL_SERVER=$(grep -o 'http://127[0-9.:]*' server.log); do
 done
 export WASMILL_SERVER
 
-# So that calls get past "not found", most of them name a query and a stream that exist.
+# So that calls get past "not found", most of them name a query, a stream and a table that exist.
 cat >known.yaml <<'YAML'
 sources:
   known: {format: http, schema: k STRING}
@@ -45,6 +45,8 @@ def as_bytes(context, value):
 PYTHON
 export SCHEMATHESIS_HOOKS=hooks PYTHONPATH=$work
 "$WASMILL" deploy known.yaml --wait
+echo '{sources: {known: {format: http, schema: k STRING}}, sink: {table: known}}' >keeper.yaml
+"$WASMILL" deploy keeper.yaml --wait
 
 # The event stream never ends, so it cannot be called here.
 st run "$WASMILL_SERVER/api/openapi.json" --header "Authorization: Bearer $WASMILL_TOKEN" \

@@ -22,6 +22,11 @@ test("markup in rows, names, errors and logs stays text", async ({ page, server 
   await server.send("input", { value: MARKUP }, { value: `bad ${MARKUP}` });
   await server.deploy(JSON.stringify({ ...query, deadLetters: { format: "noop" } }));
   await server.deploy(JSON.stringify({ ...query, name: "failing" }));
+  const steps = [{ sql: `SELECT value, '${MARKUP}' AS more FROM input` }];
+  await server.deploy(
+    JSON.stringify({ name: "kept", sources: query.sources, steps, sink: { table: "kept" } }),
+  );
+  await expect.poll(() => server.call("GET", "queries/kept")).toMatchObject({ lastProgress: { batchId: 0 } });
 
   const places = {
     "": ".subline.toned",
@@ -33,7 +38,8 @@ test("markup in rows, names, errors and logs stays text", async ({ page, server 
     "queries/failing": "[role=alert]",
     "queries/failing/logs": "tbody",
     "streams/input": "tbody",
-    tables: "thead",
+    tables: "[aria-label=Result] thead",
+    "tables/kept": "[aria-label=Result] tbody",
     "editor/query/markup": "tbody",
   };
   for (const [path, place] of Object.entries(places)) {

@@ -15,7 +15,9 @@ import { QueryPage } from "./pages/query/QueryPage";
 import { SignIn } from "./pages/SignIn";
 import { StreamPage } from "./pages/streams/StreamPage";
 import { StreamsPage } from "./pages/streams/StreamsPage";
-import { TablesPage } from "./pages/TablesPage";
+import { TablePage } from "./pages/tables/TablePage";
+import { TablesPage } from "./pages/tables/TablesPage";
+import { WorkersPage } from "./pages/WorkersPage";
 import { Shell } from "./Shell";
 
 const EditorRoutes = lazy(() => import("./pages/editor/EditorRoutes"));
@@ -45,6 +47,8 @@ export function App() {
           <Route path="/streams" component={StreamsPage} />
           <Route path="/streams/:name">{({ name }) => <StreamPage key={name} name={name} />}</Route>
           <Route path="/tables" component={TablesPage} />
+          <Route path="/tables/:name">{({ name }) => <TablePage key={name} name={name} />}</Route>
+          <Route path="/workers" component={WorkersPage} />
           <Route path="/admin/:tab?">{({ tab }) => <AdminPage tab={tab} />}</Route>
           <Route>
             <Empty icon={Signpost} title="There is no such page">

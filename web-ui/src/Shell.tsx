@@ -1,4 +1,4 @@
-import { Activity, Box, LogOut, Moon, Settings, SquarePen, Sun, Table2, Waves } from "lucide-react";
+import { Activity, Box, LogOut, Moon, Network, Settings, SquarePen, Sun, Table2, Waves } from "lucide-react";
 import { Component, Suspense, useEffect, useRef, type ReactNode } from "react";
 import { Link, useLocation } from "wouter";
 
@@ -14,6 +14,7 @@ const SECTIONS = [
   { title: "Modules", href: "/modules", icon: Box },
   { title: "Streams", href: "/streams", icon: Waves },
   { title: "Tables", href: "/tables", icon: Table2 },
+  { title: "Workers", href: "/workers", icon: Network },
   { title: "Admin", href: "/admin", icon: Settings },
 ];
 

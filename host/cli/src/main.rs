@@ -3,6 +3,7 @@
 mod check;
 mod limits;
 mod live;
+mod logging;
 mod query_file;
 mod remote;
 mod run;

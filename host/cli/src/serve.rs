@@ -4,7 +4,7 @@ use std::{net::SocketAddr, net::ToSocketAddrs, path::PathBuf, process::ExitCode,
 
 use wasmill_engine::Runtime;
 use wasmill_model::{Result, duration};
-use wasmill_server::{Config, names};
+use wasmill_server::{AddressRule, Config, names};
 use wasmill_storage::{Address, is_remote};
 
 #[derive(clap::Args)]
@@ -25,6 +25,9 @@ pub struct Args {
     /// A further folder, or an object store URL, below which queries may read and write (repeatable)
     #[arg(long, value_name = "DIR", value_parser = location)]
     allow_path: Vec<PathBuf>,
+    /// An address that connectors may reach, such as kafka:9092, *.example.com or 10.0.0.0/8 (repeatable) [default: any]
+    #[arg(long, value_name = "HOST[:PORT]")]
+    allow_connect: Vec<AddressRule>,
     /// A name besides localhost under which a server with no tokens may be called (repeatable)
     #[arg(long, value_name = "NAME")]
     allow_host: Vec<String>,
@@ -37,6 +40,12 @@ pub struct Args {
     /// The time limit of ad hoc SQL, validation and previews
     #[arg(long, value_name = "TIME", default_value = "30 seconds", value_parser = duration::parse)]
     sql_timeout: Duration,
+    /// How long a named table keeps files that have been replaced
+    #[arg(long, value_name = "TIME", default_value = "7 days", value_parser = duration::parse)]
+    table_retention: Duration,
+    /// The pause between rounds of compacting and vacuuming the named tables; `0 seconds` turns them off
+    #[arg(long, value_name = "TIME", default_value = "10 minutes", value_parser = duration::parse)]
+    maintain_every: Duration,
     /// Serve the web UI from this folder, for working on it
     #[arg(long, value_name = "DIR", value_parser = folder)]
     ui_dir: Option<PathBuf>,
@@ -77,7 +86,7 @@ pub fn token() -> Option<String> {
 
 /// `private` are the folders of compiled code and spilled state, which no query may reach.
 pub fn run(args: Args, runtime: Arc<Runtime>, private: Vec<PathBuf>) -> Result<ExitCode> {
-    tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).try_init().ok();
+    crate::logging::to_stderr();
     let base_path = args.base_path.filter(|path| !path.is_empty());
     let home = format!("{}/", base_path.as_deref().unwrap_or_default());
     let config = Config {
@@ -87,12 +96,15 @@ pub fn run(args: Args, runtime: Arc<Runtime>, private: Vec<PathBuf>) -> Result<E
         checkpoints: args.checkpoints,
         allowed_paths: args.allow_path,
         denied_paths: private,
+        allowed_addresses: args.allow_connect,
         allowed_hosts: args.allow_host,
         base_path,
         ui_folder: args.ui_dir,
         token: token(),
         stall_after: args.stall_after,
         sql_timeout: args.sql_timeout,
+        table_retention: args.table_retention,
+        maintain_every: Some(args.maintain_every).filter(|pause| !pause.is_zero()),
     };
     wasmill_server::serve(config, runtime, |address| tracing::info!("listening on http://{address}{home}"))?;
     Ok(ExitCode::SUCCESS)

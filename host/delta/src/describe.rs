@@ -1,6 +1,6 @@
 //! A table's facts and history, for those who list tables.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{collections::BTreeMap, path::Path, time::Duration};
 
 use arrow::datatypes::SchemaRef;
 use wasmill_model::{Result, time::Micros};
@@ -8,7 +8,7 @@ use wasmill_storage::Storage;
 
 use crate::{
     layout::Layout,
-    log::{DataFile, Keep, Log, Snapshot},
+    log::{Commit, DataFile, FILE_RETENTION, Keep, Log, Snapshot},
 };
 
 #[derive(Clone, Debug)]
@@ -17,6 +17,8 @@ pub struct Description {
     pub schema: SchemaRef,
     pub partition_columns: Vec<String>,
     pub properties: BTreeMap<String, String>,
+    /// How long the table's own properties say to keep removed files, if they do.
+    pub file_retention: Option<Result<Duration>>,
     pub version: i64,
     pub files: u64,
     pub bytes: u64,
@@ -44,6 +46,10 @@ pub fn describe(storage: &Storage, path: &Path) -> Result<Option<Description>> {
     };
     Ok(Some(Description {
         schema: Layout::new(&metadata)?.schema,
+        file_retention: metadata
+            .configuration
+            .contains_key(FILE_RETENTION)
+            .then(|| metadata.retention(FILE_RETENTION, 0)),
         id: metadata.id,
         partition_columns: metadata.partition_columns,
         properties: metadata.configuration,
@@ -60,17 +66,25 @@ pub fn history(storage: &Storage, path: &Path, limit: usize) -> Result<Vec<Revis
     let log = Log::new(storage, path)?;
     let Some(head) = log.load(None, &Keep::default())? else { return Ok(Vec::new()) };
     let commits = (0..=head.version).rev().take(limit).map_while(|version| log.read(version).transpose());
-    let revisions = commits.map(|commit| {
-        commit.map(|commit| Revision {
+    commits.map(|commit| commit.map(Revision::of)).collect()
+}
+
+/// `None` if that commit has not been made, or has been cleaned away.
+pub fn revision(storage: &Storage, path: &Path, version: i64) -> Result<Option<Revision>> {
+    Ok(Log::new(storage, path)?.read(version)?.map(Revision::of))
+}
+
+impl Revision {
+    fn of(commit: Commit) -> Self {
+        Self {
             version: commit.version,
             time: commit.time,
             operation: commit.actions.operation().map(String::from),
             files_added: commit.actions.adds.len() as u64,
             files_removed: commit.actions.removes.len() as u64,
             rows_added: count_rows(commit.actions.adds.iter()),
-        })
-    });
-    revisions.collect()
+        }
+    }
 }
 
 fn count_rows<'a>(mut files: impl Iterator<Item = &'a DataFile>) -> Option<u64> {

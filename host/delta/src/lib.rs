@@ -17,7 +17,7 @@ mod source;
 mod table;
 mod write;
 
-pub use describe::{Description, Revision, describe, history};
+pub use describe::{Description, Revision, describe, history, revision};
 pub use maintain::{Maintained, Maintenance, maintain};
 pub use sink::sink;
 pub use source::source;

@@ -114,6 +114,11 @@ pub trait Connectors: Send + Sync {
         Ok(())
     }
 
+    /// An error refuses the source, table or sink that would connect there with a protocol of its own.
+    fn permit_address(&self, _host: &str, _port: u16) -> Result<()> {
+        Ok(())
+    }
+
     /// An error refuses the sink.
     fn permit_sink(&self, _spec: &SinkSpec) -> Result<()> {
         Ok(())

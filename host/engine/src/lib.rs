@@ -6,6 +6,7 @@
 //!
 //! Planning and running recurse over expressions: call them on a thread with [`STACK_BYTES`] of stack.
 
+mod addresses;
 mod adhoc;
 pub mod checkpoint;
 pub mod cluster;

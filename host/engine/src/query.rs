@@ -91,6 +91,9 @@ impl Query {
         let mut spec = spec.with_secrets(&mut |name| {
             (environment.secrets)(name).inspect(|value| secrets.add(name, value))
         })?;
+        if let Some(host) = &environment.connectors {
+            crate::addresses::permit(&mut spec, &**host).map_err(|error| secrets.hide_in(error))?;
+        }
         warehouse::resolve(&mut spec, environment.warehouse.as_ref())?;
         if matches!(spec.trigger, Trigger::RealTime(_)) {
             check_real_time(&spec).map_err(blame("trigger".into()))?;

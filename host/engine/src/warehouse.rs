@@ -32,7 +32,7 @@ impl Warehouse {
         self.root.join(name)
     }
 
-    pub fn log_folder(&self, name: &str) -> PathBuf {
+    fn log_folder(&self, name: &str) -> PathBuf {
         self.folder(name).join(LOG)
     }
 
@@ -60,6 +60,24 @@ impl Warehouse {
         })?;
         names.sort();
         Ok(names)
+    }
+
+    /// The log goes last, so that after a crash there is still a table to drop.
+    pub fn drop_table(&self, name: &str) -> Result<()> {
+        let (store, folder) = (&self.storage.store, self.folder(name));
+        // What a link points to is not the warehouse's.
+        if store.stat(&folder)?.is_some_and(|entry| !entry.is_link) {
+            let (mut folders, mut files) = (Vec::new(), Vec::new());
+            store.entries(&folder, Default::default(), &mut |entry| {
+                if !entry.path.ends_with(LOG) {
+                    if entry.is_folder { &mut folders } else { &mut files }.push(entry.path);
+                }
+                Ok(())
+            })?;
+            store.delete_files(&files)?;
+            folders.iter().try_for_each(|path| store.delete(path))?;
+        }
+        store.delete(&folder)
     }
 
     fn require(&self, name: &str) -> Result<()> {

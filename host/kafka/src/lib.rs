@@ -6,6 +6,7 @@ mod sink;
 mod source;
 
 use arrow::datatypes::{DataType, Fields};
+pub use settings::addresses;
 pub use sink::sink;
 pub use source::{source, table};
 use wasmill_model::types;

@@ -58,6 +58,7 @@ const REFUSED: &[(&str, &str)] = &[
 ];
 
 const MECHANISMS: [&str; 3] = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"];
+const DEFAULT_PORT: u16 = 9092;
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(120);
 
 #[derive(Clone)]
@@ -202,6 +203,23 @@ impl Settings {
         }
         Ok(())
     }
+}
+
+/// The brokers that a client with these options asks first. One that is not `HOST[:PORT]` is given whole, as a host.
+pub fn addresses(options: &Options) -> Vec<(String, u16)> {
+    let lists = ["kafka.bootstrap.servers", "kafka.metadata.broker.list"];
+    // Compared as `Settings::parse` does, for which the Kelvin sign is a `k` too.
+    let given = options.iter().filter(|(name, _)| lists.contains(&&*name.to_lowercase()));
+    let brokers =
+        given.flat_map(|(_, list)| list.split(',')).map(str::trim).filter(|broker| !broker.is_empty());
+    let address = |broker: &str| {
+        let broker = broker.split_once("://").map_or(broker, |(_, rest)| rest);
+        let with_port =
+            broker.rsplit_once(':').filter(|(host, _)| host.ends_with(']') || !host.contains(':'));
+        let with_port = with_port.and_then(|(host, port)| Some((host.into(), port.parse().ok()?)));
+        with_port.unwrap_or((broker.into(), DEFAULT_PORT))
+    };
+    brokers.map(address).collect()
 }
 
 /// One `name="value"` of a JAAS login, which may also be in single quotes or in none.

@@ -13,7 +13,7 @@ use wasmill_model::{Error, Result, cluster::WorkerStatus, duration, refuse, sign
 use wasmill_storage::{Grants, Storage};
 
 use crate::{
-    Config,
+    AddressRule, Config,
     events::Events,
     modules::Modules,
     origins::Origins,
@@ -22,6 +22,7 @@ use crate::{
     secrets::Secrets,
     store::{catalog::Catalog, history::History},
     streams::Streams,
+    tables::Tables,
     threads,
     tokens::Tokens,
 };
@@ -38,6 +39,7 @@ pub struct Services {
     pub warehouse: Warehouse,
     pub checkpoints: PathBuf,
     pub origins: Origins,
+    pub address_rules: Vec<AddressRule>,
     pub catalog: Arc<Catalog>,
     pub history: History,
     pub modules: Modules,
@@ -53,6 +55,7 @@ pub struct App {
     pub services: Arc<Services>,
     pub tokens: Tokens,
     pub queries: Queries,
+    pub tables: Tables,
     pub upload_slots: Arc<Semaphore>,
     interactive_slots: Arc<Semaphore>,
     _lock: File,
@@ -91,12 +94,14 @@ impl App {
             events: Events::open(catalog.clone(), origins.clone())?,
             catalog: catalog.clone(),
             origins,
+            address_rules: config.allowed_addresses.clone(),
             runtime,
         });
         Ok(Self {
             started_at: crate::now(),
             tokens: Tokens::open(catalog, config.token.as_deref())?,
             queries: Queries::open(services.clone(), config.stall_after)?,
+            tables: Tables::open(services.clone(), config.table_retention)?,
             upload_slots: Arc::new(Semaphore::new(UPLOAD_SLOTS)),
             interactive_slots: Arc::new(Semaphore::new(INTERACTIVE_SLOTS)),
             _lock: lock,

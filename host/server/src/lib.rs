@@ -11,6 +11,7 @@ pub mod locate;
 mod metrics;
 mod modules;
 pub mod names;
+mod network;
 mod origins;
 mod problem;
 mod queries;
@@ -19,6 +20,7 @@ mod rows;
 mod secrets;
 mod store;
 mod streams;
+mod tables;
 mod threads;
 mod tokens;
 mod wire;
@@ -36,6 +38,7 @@ use wasmill_model::{
 };
 
 use crate::app::App;
+pub use crate::network::AddressRule;
 
 const RETENTION_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -50,6 +53,8 @@ pub struct Config {
     pub allowed_paths: Vec<PathBuf>,
     /// Folders that queries may never use, besides the rest of `data`.
     pub denied_paths: Vec<PathBuf>,
+    /// With any, queries' connectors may reach no other addresses.
+    pub allowed_addresses: Vec<AddressRule>,
     /// Names besides loopback's under which a server with no tokens may be called.
     pub allowed_hosts: Vec<String>,
     /// The prefix, such as `/wasmill`, that a proxy leaves on each path.
@@ -62,6 +67,10 @@ pub struct Config {
     pub stall_after: Duration,
     /// The time limit of ad hoc SQL and previews.
     pub sql_timeout: Duration,
+    /// How long a named table keeps replaced files, unless it has a setting of its own.
+    pub table_retention: Duration,
+    /// The pause between rounds of maintaining the named tables. `None` leaves that to the API's callers.
+    pub maintain_every: Option<Duration>,
 }
 
 /// Serves until SIGINT or SIGTERM. `ready` is called once the server takes requests.
@@ -72,6 +81,7 @@ pub fn serve(config: Config, runtime: Arc<Runtime>, ready: impl FnOnce(SocketAdd
     if !address.ip().to_canonical().is_loopback() && !app.tokens.required() {
         refuse!("listening on {address} needs a token; set WASMILL_TOKEN, or listen on 127.0.0.1");
     }
+    tables::keep_up(app.clone())?;
     let executor = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(2)
         .thread_name("api")

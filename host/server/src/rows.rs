@@ -1,15 +1,19 @@
 //! From Arrow batches to the rows of a reply.
 
+use std::sync::Arc;
+
 use arrow::array::RecordBatch;
-use wasmill_engine::{Answer, Column, NamedTables};
-use wasmill_model::{Error, Result, Zone, refuse};
+use wasmill_engine::{Answer, Column, NamedTables, batch_sql};
+use wasmill_model::{Error, Result, Zone, refuse, signal::Signal};
 use wasmill_text::json;
 
 use crate::{
+    app::Services,
     secrets::Secrets,
-    wire::{Row, Rows, Table},
+    wire::{Row, Rows, SqlRequest, Table},
 };
 
+const DEFAULT_SQL_ROWS: usize = 1000;
 const MOST_ROWS: usize = 100_000;
 const MOST_BYTES: usize = 32 << 20;
 
@@ -41,6 +45,17 @@ pub fn show(answer: &Answer, zone: Zone, secrets: &Secrets) -> Result<Rows> {
     let rows = to_json(&answer.rows, zone, secrets)?;
     let truncated = answer.truncated || rows.len() < answer.rows.num_rows();
     Ok(Rows { columns: Column::all(&answer.rows.schema()), rows, truncated })
+}
+
+pub fn of_sql(
+    services: &Services,
+    request: &SqlRequest,
+    tables: &NamedTables,
+    zone: Zone,
+    signal: Arc<Signal>,
+) -> Result<Rows> {
+    let limit = limit(request.limit, DEFAULT_SQL_ROWS)?;
+    show(&batch_sql(&services.runtime, &request.sql, tables, zone, limit, signal)?, zone, &services.secrets)
 }
 
 pub fn describe(tables: NamedTables) -> Vec<Table> {

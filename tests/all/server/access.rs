@@ -15,14 +15,16 @@ const ROUTES: [(&str, &str); 3] = [
         "GET /metrics, GET server, GET events, GET modules, GET modules/{name}, GET queries, GET queries/{name}, \
          GET queries/{name}/progress, GET queries/{name}/logs, GET queries/{name}/output, \
          GET queries/{name}/dead-letters, GET queries/{name}/batches, GET queries/{name}/state, \
-         POST queries/{name}/state, GET tables, POST sql, GET streams, GET streams/{name}, GET streams/{name}/rows",
+         POST queries/{name}/state, GET tables, POST sql, GET streams, GET streams/{name}, GET streams/{name}/rows, \
+         GET tables/{name}, POST tables/{name}/sql, GET workers",
     ),
     (
         "deployer",
         "PUT modules/{name}, DELETE modules/{name}, DELETE modules/{name}/versions/{version}, POST queries, \
          PUT queries/{name}, DELETE queries/{name}, POST queries/{name}/stop, POST queries/{name}/start, \
          POST queries/{name}/rewind, POST queries/{name}/reset, POST validate, POST preview, POST streams/{name}, \
-         PUT streams/{name}, DELETE streams/{name}, GET secrets",
+         PUT streams/{name}, DELETE streams/{name}, GET secrets, PUT tables/{name}, DELETE tables/{name}, \
+         POST tables/{name}/maintain",
     ),
     (
         "admin",

@@ -160,7 +160,11 @@ pub struct Server {
 pub fn wasmill() -> Command {
     let mut command = Command::new(binary());
     let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("server-cache");
-    command.env_remove("WASMILL_TOKEN").env_remove("WASMILL_SERVER").env("WASMILL_CACHE_DIR", cache);
+    command
+        .env_remove("WASMILL_WAREHOUSE")
+        .env_remove("WASMILL_TOKEN")
+        .env_remove("WASMILL_SERVER")
+        .env("WASMILL_CACHE_DIR", cache);
     command
 }
 

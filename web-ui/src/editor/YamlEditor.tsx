@@ -21,9 +21,9 @@ const queryLanguage = yamlLanguage.configure({
 
 const FIELDS = `
   name vars modules sources tables steps sink sinks deadLetters trigger checkpointLocation parallelism timeZone
-  minBatchesToRetain format schema options from outputMode partitionBy maxRatio sql withWatermark column delay
+  minBatchesToRetain format table schema options from outputMode partitionBy maxRatio sql withWatermark column delay
   dropDuplicates dropDuplicatesWithinWatermark map flatMap transformWithState function params keep key timeMode
-  eventTimeColumn initialState orderBy processingTime`
+  eventTimeColumn initialState orderBy processingTime realTime keys sequenceBy deleteWhen exceptColumns storage`
   .trim()
   .split(/\s+/)
   .map((label) => ({ label, apply: `${label}: ` }));

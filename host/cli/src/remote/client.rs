@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 use ureq::{
     Agent,
-    http::{Method, Request},
+    http::{Method, Request, StatusCode},
 };
 use url::Url;
 use wasmill_connectors::webhook;
@@ -32,6 +32,8 @@ pub struct Client {
 pub struct Reply {
     pub status: u16,
     pub body: Value,
+    /// The body as it came, in which numbers have all their digits.
+    pub bytes: Vec<u8>,
 }
 
 impl Reply {
@@ -100,10 +102,10 @@ impl Client {
             ))
         })?;
         match serde_json::from_slice(&body) {
-            Err(_) if status.is_success() => {
+            Err(_) if status.is_success() && status != StatusCode::NO_CONTENT => {
                 Err(Error::invalid(format!("{origin} is not wasmill; check `--server`")))
             }
-            body => Ok(Reply { status: status.as_u16(), body: body.unwrap_or_default() }),
+            parsed => Ok(Reply { status: status.as_u16(), body: parsed.unwrap_or_default(), bytes: body }),
         }
     }
 

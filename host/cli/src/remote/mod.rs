@@ -3,6 +3,7 @@
 mod client;
 mod deploy;
 mod show;
+mod tables;
 
 use std::{io::Write, path::PathBuf, process::ExitCode, time::Duration};
 
@@ -72,6 +73,19 @@ pub enum Command {
         #[arg(long)]
         purge: bool,
     },
+    /// List, describe, maintain or drop a server's named tables
+    #[command(subcommand)]
+    Table(tables::Command),
+    /// Run read-only SQL over a server's tables
+    Sql(tables::Sql),
+    /// List a server's workers
+    Workers {
+        /// Print the API's reply
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        server: client::Args,
+    },
 }
 
 #[derive(clap::Args)]
@@ -84,9 +98,6 @@ pub struct Target {
 
 impl Command {
     pub fn run(self) -> Result<ExitCode> {
-        let present = |reply: Value, json: bool, show: fn(&Value) -> String| {
-            print(if json { format!("{reply:#}\n") } else { show(&reply) })
-        };
         match self {
             Self::Upload { file, name, server } => {
                 print(deploy::upload(&server.connect()?, &file, name)? + "\n")
@@ -105,6 +116,11 @@ impl Command {
             Self::Start(Target { name, server }) => {
                 deploy::report(&server.connect()?.post(&["queries", &name, "start"])?)
             }
+            Self::Table(command) => command.run(),
+            Self::Sql(sql) => sql.run(),
+            Self::Workers { json, server } => {
+                present(server.connect()?.get(&["workers"])?, json, show::workers)
+            }
             Self::Delete { target: Target { name, server }, purge } => {
                 let query = [("purge", purge.to_string())];
                 let deleted =
@@ -114,6 +130,10 @@ impl Command {
             }
         }
     }
+}
+
+fn present(reply: Value, json: bool, show: fn(&Value) -> String) -> Result<ExitCode> {
+    print(if json { format!("{reply:#}\n") } else { show(&reply) })
 }
 
 fn logs(client: &Client, name: &str, follow: bool) -> Result<ExitCode> {

@@ -21,28 +21,61 @@ fn rate(value: &Value) -> String {
     value.as_f64().map_or("-".into(), |rate| format!("{rate:.1}"))
 }
 
+pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+/// Columns that line up.
+pub fn grid<Row: AsRef<[String]>>(heading: &[&str], rows: impl Iterator<Item = Row>) -> String {
+    let heading: Vec<_> = heading.iter().map(|title| plain(title)).collect();
+    let rows: Vec<_> = rows.collect();
+    let all = || std::iter::once(&heading[..]).chain(rows.iter().map(Row::as_ref));
+    let width = |column: usize| all().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: Vec<_> = (0..heading.len()).map(width).collect();
+    let line = |row: &[String]| {
+        let padded =
+            |(cell, width): (&String, &usize)| cell.clone() + &" ".repeat(width + 2 - cell.chars().count());
+        format!("{}\n", row.iter().zip(&widths).map(padded).collect::<String>().trim_end())
+    };
+    all().map(line).collect()
+}
+
+/// A line for each fact that is known.
+pub fn facts(facts: &[(&str, String)]) -> String {
+    let known = facts.iter().filter(|(_, fact)| !matches!(&**fact, "" | "-"));
+    known.map(|(label, fact)| format!("{label:12}{fact}\n")).collect()
+}
+
+/// The start of an error, for one cell.
+pub fn brief(error: &Value) -> String {
+    text(error).lines().next().unwrap_or_default().chars().take(80).collect()
+}
+
 pub fn list(queries: &Value) -> String {
-    let mut rows = vec![["NAME", "STATE", "BATCH", "ROWS/S", "LAST BATCH", "ERROR"].map(String::from)];
-    for query in queries.as_array().into_iter().flatten() {
+    let rows = items(queries).map(|query| {
         let last = &query["lastProgress"];
-        let error = text(&query["error"]).lines().next().unwrap_or_default().chars().take(80).collect();
         let (batch, time) = (text(&last["batchId"]), text(&last["timestamp"]));
-        rows.push([
+        [
             text(&query["name"]),
             state(query),
             batch,
             rate(&last["inputRowsPerSecond"]),
             time,
-            error,
-        ]);
-    }
-    let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or(0) + 2;
-    let widths: [usize; 6] = std::array::from_fn(width);
-    let line = |row: &[String; 6]| {
-        let cells: String = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
-        format!("{}\n", cells.trim_end())
-    };
-    rows.iter().map(line).collect()
+            brief(&query["error"]),
+        ]
+    });
+    grid(&["NAME", "STATE", "BATCH", "ROWS/S", "LAST BATCH", "ERROR"], rows)
+}
+
+pub fn workers(workers: &Value) -> String {
+    let rows = items(workers).map(|worker| {
+        let [address, state, cores] = ["address", "state", "cores"].map(|key| text(&worker[key]));
+        let load = format!("{:.0}%", worker["load"].as_f64().unwrap_or(0.0) * 100.0);
+        let shares = items(&worker["queries"])
+            .map(|share| format!("{} ({})", text(&share["name"]), share["keyGroups"]));
+        [address, state, cores, load, shares.collect::<Vec<_>>().join(", "), brief(&worker["error"])]
+    });
+    grid(&["ADDRESS", "STATE", "CORES", "LOAD", "QUERIES (KEY GROUPS)", "ERROR"], rows)
 }
 
 pub fn status(query: &Value) -> String {
@@ -53,7 +86,7 @@ pub fn status(query: &Value) -> String {
             ["batchId", "timestamp", "numInputRows", "batchDuration"].map(|key| text(&last[key]));
         format!("{id} at {time}: {rows} rows in {duration} ms")
     });
-    let facts = [
+    facts(&[
         ("name", text(&query["name"])),
         ("state", state(query)),
         ("id", text(&query["id"])),
@@ -64,9 +97,7 @@ pub fn status(query: &Value) -> String {
         ("watermark", text(&last["eventTime"]["watermark"])),
         ("retry at", text(&query["retryAt"])),
         ("error", text(&query["error"])),
-    ];
-    let known = facts.iter().filter(|(_, fact)| !matches!(&**fact, "" | "-"));
-    known.map(|(label, fact)| format!("{label:12}{fact}\n")).collect()
+    ])
 }
 
 pub fn log_line(entry: &Value) -> String {

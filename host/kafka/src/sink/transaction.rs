@@ -19,10 +19,11 @@ use rdkafka::{
     producer::{Producer as _, ThreadedProducer},
 };
 use serde::{Deserialize, Serialize};
+use wasmill_connectors::staging::read_frames;
 use wasmill_model::{Error, ErrorKind, Result};
 use wasmill_storage::{Store, envelope::Format};
 
-use super::{producer::Producer, stage};
+use super::{producer::Producer, stage::FRAME};
 use crate::client::{Consumer, Link, Listener, Setback, hear};
 
 const RECEIPT: Format = Format { kind: "kafka-receipt", version: 1 };
@@ -96,7 +97,7 @@ impl Transactor {
                 if !(may_be_sent && session.has_sent(batch_id, staged)?) {
                     let read = |each: &mut dyn FnMut(_) -> _| {
                         staged.parts().try_for_each(|part| {
-                            stage::read(&*self.store, &self.folder.join(&part.file), part.size, each)
+                            read_frames(&*self.store, &self.folder.join(&part.file), FRAME, part.size, each)
                         })
                     };
                     session.send(batch_id, staged, read).map_err(setback)?;

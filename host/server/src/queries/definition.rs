@@ -10,8 +10,10 @@ use wasmill_model::{
     query::{InputSpec, SinkSpec},
 };
 
+use super::tables::TableUses;
 use crate::{
-    app::Services, locate, modules::Pin, names, problem::Code, store::catalog::Record, streams::source,
+    app::Services, locate, modules::Pin, names, network, problem::Code, store::catalog::Record,
+    streams::source,
 };
 
 /// A query file as a caller sent it.
@@ -40,6 +42,8 @@ pub struct Definition {
     /// By alias.
     pub modules: BTreeMap<String, Pin>,
     pub streams: Vec<String>,
+    #[serde(default)]
+    pub tables: TableUses,
     /// Where its `checkpointLocation` led, if it has one.
     pub own_checkpoint: Option<PathBuf>,
     pub plan: Description,
@@ -62,8 +66,8 @@ impl Definition {
                 spec.sources.iter().filter(|(_, input)| input.format.eq_ignore_ascii_case(source::FORMAT));
             let streams = readers.map(|(name, input)| source::stream_name(name, input).into()).collect();
             let own_checkpoint = spec.checkpoint_location.as_ref().and(query.checkpoint()).map(PathBuf::from);
-            let (submission, plan) = (submission.clone(), query.describe());
-            Ok((Self { name, submission, modules, streams, own_checkpoint, plan }, query))
+            let (submission, plan, tables) = (submission.clone(), query.describe(), TableUses::of(&spec));
+            Ok((Self { name, submission, modules, streams, tables, own_checkpoint, plan }, query))
         };
         check().map_err(|error| submission.locate(error))
     }
@@ -126,6 +130,10 @@ impl Connectors for Services {
 
     fn permit_endpoint(&self, url: &str) -> Result<()> {
         self.origins.permit(url)
+    }
+
+    fn permit_address(&self, host: &str, port: u16) -> Result<()> {
+        network::permit(&self.address_rules, host, port)
     }
 
     fn permit_sink(&self, spec: &SinkSpec) -> Result<()> {

@@ -1,48 +1,28 @@
-//! Read-only SQL over queries' state and over their memory sinks.
+//! Queries' state and their memory sinks, as tables for SQL.
 
 use std::sync::Arc;
 
-use wasmill_engine::{NamedTables, batch_sql, state_tables};
-use wasmill_model::{Result, Zone, refuse, signal::Signal, types};
+use wasmill_connectors::Table;
+use wasmill_engine::{NamedTables, state_tables};
+use wasmill_model::{Result, refuse, signal::Signal, types};
 
 use super::{Handle, Queries};
 use crate::{
-    app::Services,
     rows,
     wire::{Rows, SqlRequest, StateRequest},
 };
 
-const DEFAULT_ROWS: usize = 1000;
-
-fn run(
-    services: &Services,
-    request: &SqlRequest,
-    tables: &NamedTables,
-    zone: Zone,
-    signal: Arc<Signal>,
-) -> Result<Rows> {
-    let limit = rows::limit(request.limit, DEFAULT_ROWS)?;
-    rows::show(
-        &batch_sql(&services.runtime, &request.sql, tables, zone, limit, signal)?,
-        zone,
-        &services.secrets,
-    )
-}
-
 impl Queries {
-    /// A lone memory sink is named after its query, and one of several is `QUERY_SINK`.
-    pub fn memory_tables(&self) -> NamedTables {
-        let mut all = NamedTables::new();
+    /// Each with its query and its name. A lone memory sink is named after its query, and one of several is `QUERY_SINK`.
+    pub fn memory_tables(&self) -> Vec<(String, String, Arc<dyn Table>)> {
+        let mut all = Vec::new();
         for handle in self.handles() {
             let qualify =
                 |name: String| if name == handle.name { name } else { format!("{}_{name}", handle.name) };
-            all.extend(handle.memory.tables().into_iter().map(|(name, table)| (qualify(name), table)));
+            let tables = handle.memory.tables().into_iter();
+            all.extend(tables.map(|(name, table)| (handle.name.clone(), qualify(name), table)));
         }
         all
-    }
-
-    pub fn sql(&self, request: &SqlRequest, signal: Arc<Signal>) -> Result<Rows> {
-        run(&self.services, request, &self.memory_tables(), Zone::UTC, signal)
     }
 }
 
@@ -66,6 +46,6 @@ impl Handle {
         };
         let sql = request.sql.unwrap_or_else(|| format!("SELECT * FROM {}", types::quote(first)));
         let zone = self.definition().spec()?.zone()?;
-        run(&self.services, &SqlRequest { sql, limit: request.limit }, &tables, zone, signal)
+        rows::of_sql(&self.services, &SqlRequest { sql, limit: request.limit }, &tables, zone, signal)
     }
 }

@@ -7,6 +7,7 @@ mod definition;
 mod handle;
 mod inspect;
 mod review;
+mod tables;
 mod worker;
 
 use std::{

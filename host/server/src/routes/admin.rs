@@ -49,6 +49,7 @@ pub async fn get_server(State(app): Shared, Extension(caller): Extension<Caller>
         warehouse: app.services.warehouse.root().display().to_string(),
         cluster: app.services.runtime.cluster.is_some(),
         allowed_paths: app.config.allowed_paths.iter().map(|path| path.display().to_string()).collect(),
+        allowed_addresses: app.config.allowed_addresses.iter().map(|rule| rule.text.clone()).collect(),
         allowed_origins: app.services.runtime.sandbox.limits().allow_http.clone(),
     })
 }

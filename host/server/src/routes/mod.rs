@@ -5,6 +5,7 @@ mod modules;
 mod observe;
 mod queries;
 mod streams;
+mod tables;
 
 use std::sync::Arc;
 
@@ -81,8 +82,13 @@ fn table() -> (Router<Arc<App>>, openapi::OpenApi) {
         allow(Viewer, routes!(observe::list_batches)),
         allow(Viewer, routes!(observe::list_state_tables)),
         allow(Viewer, routes!(observe::query_state)),
-        allow(Viewer, routes!(observe::list_tables)),
-        allow(Viewer, routes!(observe::query_tables)),
+        allow(Viewer, routes!(tables::list_tables)),
+        allow(Viewer, routes!(tables::query_tables)),
+        allow(Viewer, routes!(tables::get_table)),
+        allow(Viewer, routes!(tables::query_table)),
+        audit(Deployer, routes!(tables::configure_table)),
+        audit(Deployer, routes!(tables::maintain_table)),
+        audit(Deployer, routes!(tables::drop_table)),
         allow(Viewer, routes!(streams::list_streams)),
         allow(Viewer, routes!(streams::get_stream)),
         allow(Viewer, routes!(streams::read_stream)),

@@ -24,7 +24,7 @@ use crate::{
     problem::Outcome,
     rows,
     store::history::Series,
-    wire::{Event, LogEntry, Rows, SinkRows, SqlRequest, StateRequest, Table},
+    wire::{Event, LogEntry, Rows, SinkRows, StateRequest, Table},
 };
 
 const DEFAULT_ENTRIES: usize = 100;
@@ -125,19 +125,6 @@ pub async fn query_state(
     JsonBody(request): JsonBody<StateRequest>,
 ) -> Reply<Rows> {
     app.interactive(move |app, signal| Ok(Json(app.queries.find(&name)?.state_sql(request, signal)?))).await
-}
-
-/// Lists the tables of all `memory` sinks.
-#[utoipa::path(get, path = "/tables", tag = "observe", responses((status = OK, description = "By query", body = Vec<Table>)))]
-pub async fn list_tables(State(app): Shared) -> Reply<Vec<Table>> {
-    app.blocking(|app| Ok(Json(rows::describe(app.queries.memory_tables())))).await
-}
-
-/// Runs read-only SQL over the tables of `memory` sinks.
-#[utoipa::path(post, path = "/sql", tag = "observe", request_body = SqlRequest,
-    responses((status = OK, description = "The result", body = Rows)))]
-pub async fn query_tables(State(app): Shared, JsonBody(request): JsonBody<SqlRequest>) -> Reply<Rows> {
-    app.interactive(move |app, signal| Ok(Json(app.queries.sql(&request, signal)?))).await
 }
 
 #[derive(Deserialize, IntoParams)]

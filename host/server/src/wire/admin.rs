@@ -42,6 +42,8 @@ pub struct ServerInfo {
     pub cluster: bool,
     pub allowed_paths: Vec<String>,
     pub allowed_origins: Vec<String>,
+    /// The rules of `--allow-connect`. With none, connectors may reach any address.
+    pub allowed_addresses: Vec<String>,
 }
 
 #[derive(Debug, Serialize, ToSchema)]

@@ -5,9 +5,11 @@ mod modules;
 mod queries;
 mod rows;
 mod streams;
+mod tables;
 
 pub use admin::*;
 pub use modules::*;
 pub use queries::*;
 pub use rows::*;
 pub use streams::*;
+pub use tables::*;

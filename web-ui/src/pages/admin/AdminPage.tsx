@@ -50,8 +50,17 @@ function Server() {
             ? `${server.caller}, with the ${server.role} role`
             : "an admin, like every caller: this server asks for no token",
           "Files folder": <code>{server.filesFolder}</code>,
+          Warehouse: <code>{server.warehouse}</code>,
           "Allowed folders": granted(server.allowedPaths, "--allow-path"),
           "Allowed origins": granted(server.allowedOrigins, "--allow-http"),
+          "Allowed addresses":
+            server.allowedAddresses.length > 0 ? (
+              <pre>{server.allowedAddresses.join("\n")}</pre>
+            ) : (
+              <span className="muted">
+                any; narrow them with <code>--allow-connect</code>
+              </span>
+            ),
           "REST API": <a href={`${SERVER}/api/openapi.json`}>OpenAPI document</a>,
           Prometheus: <code>{SERVER}/metrics</code>,
         }}

@@ -44,6 +44,19 @@ sink: {format: memory, outputMode: complete}
 `,
   },
   {
+    id: "table",
+    title: "A named table",
+    text: `# Keeps the stream "orders" in a Delta table. Another query can read it with {table: orders}.
+name: keep-orders
+sources:
+  orders:
+    format: http
+    schema: item STRING, amount DOUBLE
+    options: {stream: orders}
+sink: {table: orders}
+`,
+  },
+  {
     id: "files",
     title: "JSON files to Parquet",
     text: `# Relative paths start at the server's files folder, which Admin names.

@@ -76,6 +76,8 @@ function Summary({ query, batches }: { query: QueryDetail; batches: Progress[] }
   const stateRows = metrics.stateRows(last);
   const deadLetters = metrics.sum(batches, (batch) => batch.numDeadLetters);
   const backlog = metrics.describeBacklog(last);
+  // A real-time batch lasts as long as its trigger says, which tells nothing.
+  const latency = last.latencyMs;
   return (
     <Stats
       stats={[
@@ -85,11 +87,17 @@ function Summary({ query, batches }: { query: QueryDetail; batches: Progress[] }
           note: metrics.isIdle(query, now) ? "waiting for rows" : "rows arriving",
         },
         { label: "Processing", value: rate(processed), note: "rows, while busy" },
-        {
-          label: "Batch time",
-          value: duration(last.batchDuration),
-          note: `batch ${last.batchId}, ${ago(Date.parse(last.timestamp), now)}`,
-        },
+        latency
+          ? {
+              label: "Latency",
+              value: duration(latency.p99),
+              note: `p99; the median is ${duration(latency.p50)}`,
+            }
+          : {
+              label: "Batch time",
+              value: duration(last.batchDuration),
+              note: `batch ${last.batchId}, ${ago(Date.parse(last.timestamp), now)}`,
+            },
         {
           label: "Watermark lag",
           value: duration(lag),
