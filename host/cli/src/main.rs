@@ -1,6 +1,7 @@
 //! The `wasmill` command.
 
 mod check;
+mod cluster;
 mod limits;
 mod live;
 mod logging;
@@ -39,6 +40,8 @@ enum Command {
     State(state::Args),
     /// Run queries behind a REST API and a web UI
     Serve(serve::Args),
+    /// Run batches for a `run` or a `serve` that was given --workers
+    Worker(cluster::WorkerArgs),
     #[command(flatten)]
     Remote(remote::Command),
     #[command(flatten)]
@@ -51,6 +54,7 @@ fn execute(Cli { command, limits }: Cli) -> Result<ExitCode> {
         Command::Check(args) => check::run(args, limits.runtime()?),
         Command::State(args) => state::run(args, limits.runtime()?),
         Command::Serve(args) => serve::run(args, limits.runtime()?, limits.private_folders()),
+        Command::Worker(args) => cluster::work(args, limits.runtime()?, limits.private_folders()),
         Command::Remote(command) => command.run(),
         Command::Toolkit(command) => command.run(&|| limits.sandbox()),
     }

@@ -10,6 +10,7 @@ use wasmill_engine::Runtime;
 use wasmill_model::{Error, Result, signal::Signal};
 
 use crate::{
+    cluster,
     live::{Live, say},
     query_file,
 };
@@ -21,10 +22,13 @@ pub struct Args {
     /// Append a line of Spark's progress JSON to this file for each batch
     #[arg(long, value_name = "FILE")]
     progress: Option<PathBuf>,
+    #[command(flatten)]
+    cluster: cluster::DriverArgs,
 }
 
 pub fn run(args: Args, runtime: Arc<Runtime>) -> Result<ExitCode> {
     let signal = stop_on_signals()?;
+    let runtime = args.cluster.attach(runtime, |news| say(format_args!("note: {news}")))?;
     let (spec, query) = args.file.prepare(runtime)?;
     let compatibility = query.compatibility()?;
     compatibility.require()?;

@@ -49,9 +49,11 @@ pub struct Args {
     /// Serve the web UI from this folder, for working on it
     #[arg(long, value_name = "DIR", value_parser = folder)]
     ui_dir: Option<PathBuf>,
+    #[command(flatten)]
+    cluster: crate::cluster::DriverArgs,
 }
 
-fn address(text: &str) -> Result<SocketAddr, &'static str> {
+pub fn address(text: &str) -> Result<SocketAddr, &'static str> {
     // `localhost` usually stands for both, and clients try IPv4.
     let best = text.to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
     best.ok_or("give a host and a port, such as 127.0.0.1:4040")
@@ -87,6 +89,7 @@ pub fn token() -> Option<String> {
 /// `private` are the folders of compiled code and spilled state, which no query may reach.
 pub fn run(args: Args, runtime: Arc<Runtime>, private: Vec<PathBuf>) -> Result<ExitCode> {
     crate::logging::to_stderr();
+    let runtime = args.cluster.attach(runtime, |news| tracing::info!("{news}"))?;
     let base_path = args.base_path.filter(|path| !path.is_empty());
     let home = format!("{}/", base_path.as_deref().unwrap_or_default());
     let config = Config {

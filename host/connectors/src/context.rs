@@ -26,7 +26,7 @@ pub struct BuildContext {
     pub clock: Arc<dyn Clock>,
     /// A source's last committed state, which may hold an inferred schema.
     pub committed: Option<Durable>,
-    /// On a worker, the outline that the driver's copy of this source or table gave.
+    /// On a worker, the outline that the driver's copy of this source or table gave, or a sink's first handover.
     pub outline: Option<Value>,
     /// The `deadLetters` sink exists, so a source should look at whole records.
     pub has_dead_letters: bool,

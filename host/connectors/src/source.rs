@@ -151,6 +151,7 @@ pub trait SplitOutput {
     fn malformed(&mut self, record: Malformed) -> Result<()>;
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Malformed {
     /// The same for every record with this kind of fault, so it holds no value or line number.
     pub cause: String,

@@ -18,7 +18,7 @@ use wasmill_state::Manifest;
 use crate::{
     Observer, Query, Runtime,
     checkpoint::BatchWatermarks,
-    dataflow::{Dataflow, Graph, Host, Instants, Log, Splits, Target, catching, scan_of},
+    dataflow::{Dataflow, Graph, Host, Instants, Log, Partitions, Splits, Step, Target, catching, scan_of},
     memory::Ready,
     query::all_sinks,
 };
@@ -130,7 +130,7 @@ impl Observer for Lines {
 
 fn dataflow(graph: Arc<Graph>, host: Host, collectors: &[Collector], parallelism: usize) -> Result<Dataflow> {
     let targets = collectors.iter().map(|collector| Target::sink(Box::new(collector.clone()))).collect();
-    Dataflow::new(graph, host, targets, parallelism, &Manifest::default())
+    Dataflow::new(graph, host, targets, Partitions::all(parallelism), &Manifest::default())
 }
 
 /// Runs one read-only query over static tables.
@@ -157,17 +157,14 @@ pub fn batch_sql(
         let log = Log::new(Arc::new(Lines::default()), Arc::default());
         let host =
             Host { runtime: runtime.clone(), query_id: String::new(), signal, log, dead_letters: None };
+        let step = Step::new(&graph, Instants { time: runtime.clock.now(), ..Instants::default() });
         let mut dataflow = dataflow(
             graph.into(),
             host,
             std::slice::from_ref(&collector),
             crate::driver::default_parallelism(),
         )?;
-        collector.excuse(dataflow.step(
-            Instants { time: runtime.clock.now(), ..Instants::default() },
-            Vec::new(),
-            None,
-        ))?;
+        collector.excuse(dataflow.run_step(step, Vec::new(), None))?;
         collector.take()
     })
 }
@@ -227,7 +224,7 @@ impl Query {
             &collectors,
             1,
         )?;
-        dataflow.step(first, splits, None)?;
+        dataflow.run_step(Step::new(&graph, first), splits, None)?;
         dataflow.freeze(None)?;
         if graph.domains.iter().any(|domain| domain.follows_watermark) {
             let complete = graph
@@ -237,8 +234,9 @@ impl Query {
                 .zip(&collectors)
                 .filter(|(sink, _)| sink.mode == OutputMode::Complete);
             complete.for_each(|(_, collector)| *collector.taken.lock() = Default::default());
-            dataflow.watermarks.fill(BatchWatermarks { late: 0, current: END_OF_TIME });
-            dataflow.step(Instants { batch_id: 1, ..first }, Vec::new(), None)?;
+            let mut last = Step::new(&graph, Instants { batch_id: 1, ..first });
+            last.watermarks.fill(BatchWatermarks { late: 0, current: END_OF_TIME });
+            dataflow.run_step(last, Vec::new(), None)?;
         }
         let outputs = all_sinks(&setting.spec)
             .zip(&collectors)

@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::Arc};
 use arrow::array::RecordBatch;
 use indexmap::IndexMap;
 use tracing::Level;
-use wasmill_connectors::{BuildContext, Source};
+use wasmill_connectors::{BuildContext, Sink, Source};
 use wasmill_model::{
     Error, Options, QuerySpec, Result,
     progress::Progress,
@@ -117,6 +117,21 @@ pub trait Connectors: Send + Sync {
     /// An error refuses the source, table or sink that would connect there with a protocol of its own.
     fn permit_address(&self, _host: &str, _port: u16) -> Result<()> {
         Ok(())
+    }
+
+    /// A sink that takes the place of the query's.
+    fn sink(&self, _name: &str) -> Option<Box<dyn Sink>> {
+        None
+    }
+
+    /// A sink's [`BuildContext::outline`].
+    fn sink_outline(&self, _name: &str) -> Option<serde_json::Value> {
+        None
+    }
+
+    /// A source's or a table's [`BuildContext::outline`].
+    fn outline(&self, _name: &str) -> Option<serde_json::Value> {
+        None
     }
 
     /// An error refuses the sink.

@@ -15,6 +15,7 @@ mod dataflow;
 mod describe;
 mod driver;
 mod environment;
+mod executor;
 mod formats;
 mod inspect;
 mod memory;

@@ -22,7 +22,7 @@ use crate::{
     Compatibility, Description, Environment, Observer, Outcome,
     checkpoint::{Checkpoint, Head},
     dataflow::{FunctionSink, Graph, Target},
-    driver::{self, Ending},
+    driver::{self, Ending, History, REFRESH_INTERVAL},
     formats, inspect,
     secrets::Secrets,
     warehouse,
@@ -69,8 +69,11 @@ fn blame(field: String) -> impl FnOnce(Error) -> Error {
     }
 }
 
-fn check_real_time(spec: &QuerySpec) -> Result<()> {
+fn check_real_time(spec: &QuerySpec, environment: &Environment) -> Result<()> {
     const WAY_OUT: &str = "leave `trigger` out to run a batch as soon as there is data";
+    if environment.runtime.cluster.is_some() {
+        refuse!("real-time mode runs on one machine; run the query without `--workers`, or {WAY_OUT}");
+    }
     if let Some((name, _)) = spec.sinks.iter().find(|(_, sink)| sink.output_mode == OutputMode::Complete) {
         refuse!(
             "real-time mode would write the whole result to `{name}` for every row; use `outputMode: update`, or {WAY_OUT}"
@@ -96,7 +99,7 @@ impl Query {
         }
         warehouse::resolve(&mut spec, environment.warehouse.as_ref())?;
         if matches!(spec.trigger, Trigger::RealTime(_)) {
-            check_real_time(&spec).map_err(blame("trigger".into()))?;
+            check_real_time(&spec, environment).map_err(blame("trigger".into()))?;
         }
         let storage = environment.storage_with(&spec.storage).map_err(blame("storage".into()));
         let environment =
@@ -146,11 +149,19 @@ impl Query {
         self.setting.checkpoint =
             self.setting.checkpoint.or(temporary.as_ref().map(|folder| folder.path().into()));
         let setting = self.setting.clone();
+        let mut history = History::default();
         let run = || loop {
-            match driver::run(self, &signal, &observer)? {
-                Ending::Done(outcome) => return Ok(outcome),
-                Ending::PlanAgain => self = setting.clone().plan()?,
+            match driver::run(self, &signal, &observer, &mut history) {
+                Ok(Ending::Done(outcome)) => return Ok(outcome),
+                Ok(Ending::PlanAgain) => {}
+                Err(error) => {
+                    let pause = history.setbacks.excuse(&error)?;
+                    let message = setting.secrets.hide(&format!("{error}; trying again from the checkpoint"));
+                    observer.log(tracing::Level::WARN, "cluster", &message);
+                    signal.sleep(pause)?;
+                }
             }
+            self = setting.clone().plan()?;
         };
         match crate::dataflow::catching(run) {
             Err(error) if error.kind == ErrorKind::Stopped => Ok(Outcome::Stopped),
@@ -252,7 +263,7 @@ impl Setting {
             zone: self.spec.zone()?,
             clock: self.environment.runtime.clock.clone(),
             committed,
-            outline: None,
+            outline: self.environment.connectors.as_ref().and_then(|host| host.outline(name)),
             has_dead_letters: self.spec.dead_letters.is_some(),
         })
     }
@@ -263,6 +274,10 @@ impl Setting {
     }
 
     fn table(&self, spec: &InputSpec, context: &BuildContext) -> Result<Arc<dyn Table>> {
+        // The driver sees to this option, for every format.
+        spec.options.duration(REFRESH_INTERVAL)?;
+        let spec = &mut spec.clone();
+        spec.options.remove(REFRESH_INTERVAL);
         match spec.format.eq_ignore_ascii_case("state") {
             true => inspect::table(spec, &self.environment),
             false => formats::table(spec, context),
@@ -297,7 +312,10 @@ impl Setting {
                 spec.format
             );
         }
-        let sink: Box<dyn Sink> = if is_memory {
+        let connectors = self.environment.connectors.as_ref();
+        let sink: Box<dyn Sink> = if let Some(sink) = connectors.and_then(|host| host.sink(name)) {
+            sink
+        } else if is_memory {
             let table = self.spec.name.as_deref().filter(|_| name == DEFAULT_SINK).unwrap_or(name);
             self.environment.memory.sink(
                 table,
@@ -306,7 +324,9 @@ impl Setting {
                 &spec.options,
             )?
         } else {
-            formats::sink(spec, schema, &self.context(name, spec.table.as_deref(), None)?)?
+            let outline = connectors.and_then(|host| host.sink_outline(name));
+            let context = BuildContext { outline, ..self.context(name, spec.table.as_deref(), None)? };
+            formats::sink(spec, schema, &context)?
         };
         Ok(Target::sink(sink))
     }

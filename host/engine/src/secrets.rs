@@ -1,15 +1,19 @@
 //! Keeps the values of a query's secrets out of everything that it says.
 
+use std::collections::BTreeMap;
+
 use wasmill_model::Error;
 
 #[derive(Clone, Default)]
 pub struct Secrets {
     /// Each form of a value with the secret's name, longest first.
     forms: Vec<(String, String)>,
+    values: BTreeMap<String, String>,
 }
 
 impl Secrets {
     pub fn add(&mut self, name: &str, value: &str) {
+        self.values.insert(name.into(), value.into());
         // A value also turns up inside JSON.
         let quoted = serde_json::Value::from(value).to_string();
         let forms = [value, &quoted[1..quoted.len() - 1], value.trim()];
@@ -17,6 +21,11 @@ impl Secrets {
             .extend(forms.into_iter().filter(|form| !form.is_empty()).map(|form| (form.into(), name.into())));
         self.forms.sort_by(|a, b| b.0.len().cmp(&a.0.len()).then(a.cmp(b)));
         self.forms.dedup();
+    }
+
+    /// By name.
+    pub(crate) fn values(&self) -> &BTreeMap<String, String> {
+        &self.values
     }
 
     pub fn hide(&self, text: &str) -> String {

@@ -49,3 +49,10 @@ pub struct WorkerQuery {
     pub input_rows: u64,
     pub busy_seconds: f64,
 }
+
+/// This process's memory, where the system tells.
+pub fn resident_bytes() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let kib = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?.split_whitespace().next()?;
+    Some(kib.parse::<u64>().ok()? << 10)
+}

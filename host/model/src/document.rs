@@ -80,7 +80,13 @@ pub fn from_value(mut document: Value, overrides: &[(String, String)]) -> Result
         each_string(value, &mut |text| expand(text, "var", &mut lookup))
             .map_err(|error| error.in_field(name))?;
     }
-    let mut spec: QuerySpec = deserialize(document)?;
+    from_expanded(document)
+}
+
+/// Takes a document whose variables have been filled in, such as [`QuerySpec::document`].
+pub fn from_expanded(document: Value) -> Result<QuerySpec> {
+    let mut spec: QuerySpec = deserialize(document.clone())?;
+    spec.document = document.into();
     spec.settle()?;
     Ok(spec)
 }
@@ -132,6 +138,11 @@ fn expand(text: &mut String, kind: &str, lookup: &mut dyn FnMut(&str) -> Result<
 }
 
 impl QuerySpec {
+    /// What it was parsed from, with its variables and without its secrets.
+    pub fn document(&self) -> &Value {
+        &self.document
+    }
+
     /// A copy in which options and params hold the secrets' values.
     pub fn with_secrets(&self, lookup: &mut dyn FnMut(&str) -> Result<String>) -> Result<Self> {
         let mut spec = Self { storage: self.storage_with_secrets(lookup)?, ..self.clone() };

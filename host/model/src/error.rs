@@ -3,10 +3,11 @@
 use std::fmt::{self, Display};
 
 use arrow::error::ArrowError;
+use serde::{Deserialize, Serialize};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ErrorKind {
     /// The query or the call is wrong, and nothing was written.
     Invalid,
@@ -26,7 +27,7 @@ pub enum ErrorKind {
 }
 
 /// Why a store that did answer could not do what was asked. Waiting is unlikely to change it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Cause {
     /// The file, or its bucket, is not there.
     Missing,
@@ -34,7 +35,7 @@ pub enum Cause {
     Refused,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Error {
     pub kind: ErrorKind,
     pub cause: Option<Cause>,

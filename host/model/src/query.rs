@@ -40,6 +40,8 @@ pub struct QuerySpec {
     pub time_zone: Option<String>,
     #[serde(default, deserialize_with = "number")]
     pub min_batches_to_retain: Option<u64>,
+    #[serde(skip)]
+    pub(crate) document: std::sync::Arc<Value>,
 }
 
 /// The name of the sink given as `sink`.

@@ -41,6 +41,11 @@ impl Routed {
         crate::bytes_of(&self.rows) + (self.keys.total_bytes() + self.keys.len() * size_of::<usize>()) as u64
     }
 
+    /// The rows of these key groups.
+    pub fn slice(&self, groups: Range<usize>) -> RecordBatch {
+        self.rows.slice(self.starts[groups.start], self.count(groups))
+    }
+
     pub fn count(&self, groups: Range<usize>) -> usize {
         self.starts[groups.end] - self.starts[groups.start]
     }

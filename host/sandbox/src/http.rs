@@ -117,7 +117,7 @@ impl Http {
     }
 }
 
-fn origin(text: &str) -> Result<Origin> {
+pub fn origin(text: &str) -> Result<Origin> {
     match Url::parse(text) {
         Ok(url)
             if matches!(url.scheme(), "http" | "https")

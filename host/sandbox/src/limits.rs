@@ -2,9 +2,14 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+use wasmill_model::Result;
+
+use crate::http::origin;
+
 const MIB: usize = 1 << 20;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Limits {
     /// The memory of one instance.
     pub memory_bytes: usize,
@@ -39,6 +44,25 @@ impl Default for Limits {
             retry_time: Duration::from_secs(3600),
             allow_http: Vec::new(),
         }
+    }
+}
+
+impl Limits {
+    /// What both allow.
+    pub fn within(&self, other: &Self) -> Result<Self> {
+        let theirs = other.allow_http.iter().map(|text| origin(text)).collect::<Result<Vec<_>>>()?;
+        let is_shared = |text: &&String| origin(text).is_ok_and(|ours| theirs.contains(&ours));
+        Ok(Self {
+            memory_bytes: self.memory_bytes.min(other.memory_bytes),
+            call_time: self.call_time.min(other.call_time),
+            component_bytes: self.component_bytes.min(other.component_bytes),
+            output_bytes: self.output_bytes.min(other.output_bytes),
+            log_bytes_per_second: self.log_bytes_per_second.min(other.log_bytes_per_second),
+            http_time: self.http_time.min(other.http_time),
+            http_body_bytes: self.http_body_bytes.min(other.http_body_bytes),
+            retry_time: self.retry_time.min(other.retry_time),
+            allow_http: self.allow_http.iter().filter(is_shared).cloned().collect(),
+        })
     }
 }
 

@@ -41,6 +41,7 @@ pub struct Sandbox {
     pub(crate) ticker: Ticker,
     linker: Linker<Host>,
     cache: Option<Cache>,
+    cache_folder: Option<PathBuf>,
     /// By hash. A slot is locked while it compiles, so that equal bytes compile once.
     modules: Mutex<HashMap<String, Arc<Mutex<Weak<Module>>>>>,
 }
@@ -58,12 +59,18 @@ impl Sandbox {
         Ok(Arc::new(Self {
             http: Http::new(&limits)?,
             ticker: Ticker::start(engine.clone())?,
-            cache: cache.and_then(|folder| Cache::open(folder, &engine)),
+            cache: cache.clone().and_then(|folder| Cache::open(folder, &engine)),
+            cache_folder: cache,
             modules: Mutex::default(),
             limits,
             engine,
             linker,
         }))
+    }
+
+    /// One with these limits and the same cache, which is this one if they are its own.
+    pub fn with_limits(self: &Arc<Self>, limits: Limits) -> Result<Arc<Self>> {
+        if limits == self.limits { Ok(self.clone()) } else { Self::new(limits, self.cache_folder.clone()) }
     }
 
     pub fn limits(&self) -> &Limits {
@@ -87,6 +94,7 @@ impl Sandbox {
         let mut module = Module {
             sandbox: self.clone(),
             linked,
+            component: bytes.into(),
             sha256,
             functions: Vec::new(),
             signatures: Mutex::default(),
@@ -122,6 +130,7 @@ impl Sandbox {
 pub struct Module {
     pub(crate) sandbox: Arc<Sandbox>,
     pub(crate) linked: abi::GuestPre<Host>,
+    component: Box<[u8]>,
     sha256: String,
     functions: Vec<FunctionInfo>,
     /// By the function's name and params.
@@ -129,6 +138,11 @@ pub struct Module {
 }
 
 impl Module {
+    /// The bytes that it was loaded from, for workers.
+    pub fn component(&self) -> &[u8] {
+        &self.component
+    }
+
     pub fn sha256(&self) -> &str {
         &self.sha256
     }

@@ -99,12 +99,6 @@ fn sum(values: impl Iterator<Item = u64>) -> Option<f64> {
     values.reduce(u64::saturating_add).map(|sum| sum as f64)
 }
 
-fn resident_bytes() -> Option<u64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let kib = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?.split_whitespace().next()?;
-    Some(kib.parse::<u64>().ok()? << 10)
-}
-
 fn labels<const N: usize>(pairs: [(&str, &str); N]) -> String {
     let escape = |value: &str| value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
     format!("{{{}}}", pairs.map(|(name, value)| format!("{name}=\"{}\"", escape(value))).join(","))
@@ -195,7 +189,7 @@ pub fn render(app: &App) -> Result<String> {
     page.add(
         "process_resident_memory_bytes",
         "Resident memory.",
-        resident_bytes().map(|n| (String::new(), n)),
+        wasmill_model::cluster::resident_bytes().map(|n| (String::new(), n)),
     );
     let queries: Vec<(Query, Totals)> =
         app.queries.handles().iter().map(|handle| (app.queries.show(handle), handle.totals())).collect();

@@ -11,6 +11,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
+use serde::{Deserialize, Serialize};
 use wasmill_model::{Result, time::Micros};
 use wasmill_storage::Store;
 
@@ -34,13 +35,23 @@ pub struct OperatorState {
     pub reads_changes: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Usage {
     pub rows: u64,
     pub spilled_rows: u64,
     pub memory_bytes: u64,
     pub updates: u64,
     pub removals: u64,
+}
+
+impl std::ops::AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.rows += other.rows;
+        self.spilled_rows += other.spilled_rows;
+        self.memory_bytes += other.memory_bytes;
+        self.updates += other.updates;
+        self.removals += other.removals;
+    }
 }
 
 impl OperatorState {

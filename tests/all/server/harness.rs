@@ -152,7 +152,7 @@ pub struct Server {
     pub api: Client,
     pub folder: TempDir,
     arguments: Vec<String>,
-    token: Option<String>,
+    variables: Vec<(String, String)>,
     process: Child,
 }
 
@@ -168,13 +168,13 @@ pub fn wasmill() -> Command {
     command
 }
 
-fn launch(folder: &Path, arguments: &[String], token: Option<&str>) -> (Child, String) {
+fn launch(folder: &Path, arguments: &[String], variables: &[(String, String)]) -> (Child, String) {
     let log = folder.join("server.log");
     let mut process = wasmill()
         .args(["serve", "--listen", "127.0.0.1:0", "--data"])
         .arg(folder.join("data"))
         .args(arguments)
-        .envs(token.map(|token| ("WASMILL_TOKEN", token)))
+        .envs(variables.iter().cloned())
         .stderr(File::create(&log).unwrap())
         .spawn()
         .unwrap();
@@ -188,20 +188,27 @@ fn launch(folder: &Path, arguments: &[String], token: Option<&str>) -> (Child, S
 
 impl Server {
     pub fn start(arguments: &[&str]) -> Self {
-        Self::start_with_token(arguments, None)
+        Self::start_with(arguments, &[])
     }
 
     pub fn start_with_token(arguments: &[&str], token: Option<&str>) -> Self {
+        let mut server = Self::start_with(arguments, token.map(|token| ("WASMILL_TOKEN", token)).as_slice());
+        server.api = token.map_or(server.api.clone(), |token| server.api.with_token(token));
+        server
+    }
+
+    pub fn start_with(arguments: &[&str], variables: &[(&str, &str)]) -> Self {
+        let variables: Vec<_> =
+            variables.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
         let folder = tempfile::tempdir().unwrap();
         let arguments: Vec<String> = arguments.iter().map(|argument| argument.to_string()).collect();
-        let (process, url) = launch(folder.path(), &arguments, token);
+        let (process, url) = launch(folder.path(), &arguments, &variables);
         let config = Agent::config_builder().http_status_as_error(false).max_redirects(0).proxy(None);
         // Without a pool, no request meets a connection that the server has just closed.
         let agent =
             config.max_idle_connections(0).timeout_global(Some(Duration::from_secs(180))).build().new_agent();
         let api = Client { agent, url, headers: Vec::new() };
-        let api = token.map_or(api.clone(), |token| api.with_token(token));
-        Self { api, folder, arguments, token: token.map(String::from), process }
+        Self { api, folder, arguments, variables, process }
     }
 
     pub fn kill(&mut self) {
@@ -218,7 +225,7 @@ impl Server {
     /// SIGKILL, unless it has ended, and a new server on the same folder.
     pub fn restart(&mut self) {
         self.kill();
-        (self.process, self.api.url) = launch(self.folder.path(), &self.arguments, self.token.as_deref());
+        (self.process, self.api.url) = launch(self.folder.path(), &self.arguments, &self.variables);
     }
 
     pub fn path(&self, in_data: &str) -> PathBuf {

@@ -1,7 +1,7 @@
 //! `wasmill serve`, driven over loopback as a user would drive it.
 
 pub mod harness;
-mod receiver;
+pub mod receiver;
 
 mod access;
 mod commands;

@@ -6,6 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 use wasmill_model::{Error, Result, refuse};
+use wasmill_state::Destination;
 use wasmill_storage::envelope::Format;
 
 use super::*;
@@ -16,6 +17,7 @@ pub(crate) struct Lease {
     pub run_id: String,
     pub epoch: u64,
     pub attempt: String,
+    state_folder: PathBuf,
 }
 
 #[must_use]
@@ -30,8 +32,17 @@ struct Written {
     writer: String,
 }
 
+fn fenced(checkpoint: &Checkpoint) -> Error {
+    Error::fenced(format!(
+        "another run has taken over the checkpoint {}, so this one is fenced off; run one copy of a query, \
+         or give each its own `checkpointLocation`",
+        checkpoint.root.display()
+    ))
+}
+
 impl Lease {
-    pub fn take(checkpoint: Checkpoint) -> Result<Self> {
+    /// A run that starts over gives its last epoch, so that it cannot take the checkpoint back from a successor.
+    pub fn take(checkpoint: Checkpoint, renews: Option<u64>) -> Result<Self> {
         let query_id = loop {
             if let Some(id) = checkpoint.query_id()? {
                 break id;
@@ -50,22 +61,31 @@ impl Lease {
         };
         let run_id = uuid::Uuid::new_v4().to_string();
         let record = EPOCHS.seal_json(&Written { writer: run_id.clone() })?;
-        let mut epoch = checkpoint.numbers(EPOCHS)?.pop().map_or(0, |last| last + 1);
+        let last = if renews.is_some() { renews } else { checkpoint.numbers(EPOCHS)?.pop() };
+        let mut epoch = last.map_or(0, |last| last + 1);
         while !checkpoint.store.create(&checkpoint.entry(EPOCHS, epoch), &record)? {
+            if renews.is_some() {
+                return Err(fenced(&checkpoint));
+            }
             epoch += 1;
         }
-        Ok(Self { attempt: format!("{epoch}x{}", &run_id[..8]), checkpoint, query_id, run_id, epoch })
+        let (attempt, state_folder) = (format!("{epoch}x{}", &run_id[..8]), checkpoint.root.join(STATE));
+        Ok(Self { checkpoint, query_id, run_id, epoch, attempt, state_folder })
+    }
+
+    /// Where a batch's state files go.
+    pub fn destination(&self, batch: u64) -> Destination<'_> {
+        Destination {
+            store: &*self.checkpoint.store,
+            folder: &self.state_folder,
+            batch,
+            attempt: &self.attempt,
+        }
     }
 
     pub fn check(&self) -> Result<()> {
-        if !self.checkpoint.has_file(&self.checkpoint.entry(EPOCHS, self.epoch + 1))? {
-            return Ok(());
-        }
-        Err(Error::fenced(format!(
-            "another run has taken over the checkpoint {}, so this one is fenced off; run one copy of a query, \
-             or give each its own `checkpointLocation`",
-            self.checkpoint.root.display()
-        )))
+        let has_successor = self.checkpoint.has_file(&self.checkpoint.entry(EPOCHS, self.epoch + 1))?;
+        if has_successor { Err(fenced(&self.checkpoint)) } else { Ok(()) }
     }
 
     /// The head, once any real-time run that did not stop cleanly has been closed.

@@ -224,7 +224,7 @@ impl Checkpoint {
         if self.query_id()?.is_none() {
             return Ok(());
         }
-        let lease = Lease::take(self.clone())?;
+        let lease = Lease::take(self.clone(), None)?;
         let head = lease.settled_head()?;
         let (batch_id, sinks) = (head.next_batch(), head.commit.unwrap_or_default().sinks);
         let time = chrono::Utc::now().timestamp_micros();

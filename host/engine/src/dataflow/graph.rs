@@ -8,7 +8,7 @@ use wasmill_expr::Expr;
 use wasmill_model::{Result, Zone, time::Micros};
 use wasmill_operators::Blueprint;
 use wasmill_sandbox::Module;
-use wasmill_sql::{NodeId, Op, Plan};
+use wasmill_sql::{Node, NodeId, Op, Plan};
 use wasmill_state::Layout;
 
 use crate::NamedTables;
@@ -30,6 +30,7 @@ pub(crate) struct Graph {
     /// How far each node's watermark lies behind its domain's. `None` if none reaches it.
     lags: Vec<Option<Micros>>,
     pub domains: Vec<Domain>,
+    pub statics_vary: bool,
 }
 
 /// Nodes that share a watermark: those linked by rows that have passed a watermark node.
@@ -93,6 +94,7 @@ impl Graph {
             plan.nodes.iter().map(|node| wasmill_operators::blueprint(&plan, node)).collect::<Result<_>>()?;
         let domains = domains(&plan, &blueprints, &lags);
         Ok(Self {
+            statics_vary: plan.nodes.iter().any(varies),
             plan,
             domains,
             tables: tables.into_iter().collect(),
@@ -153,14 +155,21 @@ impl Graph {
         sources
     }
 
-    /// Whether the static nodes can give other rows in another batch, as with `current_date()`.
-    pub fn statics_vary(&self) -> bool {
-        let varies = |expr: &Expr| expr.is_random() || expr.any(&|part| matches!(part, Expr::BatchTime));
-        self.plan.nodes.iter().filter(|node| !node.streaming).any(|node| match &node.op {
-            Op::Project(columns) => columns.iter().any(varies),
-            Op::Filter(condition) => varies(condition),
-            Op::Lookup(join) => join.condition.iter().any(varies),
-            _ => false,
-        })
+    /// The keyed nodes that are streaming, or those that are not, in the order in which they run.
+    pub fn keyed(&self, streaming: bool) -> impl Iterator<Item = NodeId> {
+        (0..self.blueprints.len())
+            .filter(move |id| self.blueprints[*id].is_some() && self.plan.nodes[*id].streaming == streaming)
+    }
+}
+
+/// Whether a static node can give other rows in another batch, as with `current_date()`.
+pub(super) fn varies(node: &Node) -> bool {
+    let varies = |expr: &Expr| expr.is_random() || expr.any(&|part| matches!(part, Expr::BatchTime));
+    match &node.op {
+        _ if node.streaming => false,
+        Op::Project(columns) => columns.iter().any(varies),
+        Op::Filter(condition) => varies(condition),
+        Op::Lookup(join) => join.condition.iter().any(varies),
+        _ => false,
     }
 }

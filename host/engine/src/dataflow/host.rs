@@ -21,6 +21,7 @@ use crate::{Observer, Runtime, secrets::Secrets};
 
 const MOST_CAUSES: usize = 1000;
 
+#[derive(Clone)]
 pub(crate) struct Host {
     pub runtime: Arc<Runtime>,
     pub query_id: String,
@@ -44,6 +45,12 @@ impl Log {
 
     pub fn write(&self, level: Level, origin: &str, message: &str) {
         self.observer.log(level, origin, &self.secrets.hide(message));
+    }
+
+    /// For a connector's [`wasmill_connectors::RunContext`].
+    pub fn warner(&self, origin: &str) -> Arc<dyn Fn(String) + Send + Sync> {
+        let (log, origin) = (self.clone(), origin.to_owned());
+        Arc::new(move |message| log.write(Level::WARN, &origin, &message))
     }
 
     pub fn warn_once(&self, origin: &str, cause: &str, message: impl FnOnce() -> String) {

@@ -4,48 +4,58 @@
 //! through the stateless nodes. Rows for a keyed node wait as parcels until every worker is done,
 //! and then each shard takes its own, in the order of the input. A large step is cut into waves of
 //! splits, so that the parcels stay small.
+//!
+//! On a cluster each process has a dataflow for some of the partitions, and the parcels cross the
+//! network between those same phases.
 
 mod calls;
 mod graph;
 mod host;
 mod staged;
+mod statics;
 mod tally;
 mod task;
 mod threads;
+mod waves;
 mod worker;
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU64, Ordering::Relaxed},
+use std::{
+    ops::Range,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
 };
 
-use arrow::{array::RecordBatch, compute::concat_batches};
+use arrow::array::RecordBatch;
 use graph::Reader;
 pub(crate) use graph::{Domain, Graph};
 use host::Opener;
 pub(crate) use host::{FunctionSink, Host, Log, SharedSink, Target};
+use serde::{Deserialize, Serialize};
 pub(crate) use staged::{Frozen, Staged};
-pub(crate) use tally::{EventTimes, Tally};
-pub(crate) use task::LaneTime;
-use task::{Parcel, Scene, Task};
+pub(crate) use statics::Reading;
+pub(crate) use tally::{EventTimes, LaneTime, Tally};
+pub(crate) use task::Parcel;
+use task::{Scene, Task};
 pub(crate) use threads::catching;
-use wasmill_connectors::{Scan, Split};
+use wasmill_connectors::Scan;
 use wasmill_model::{Result, time::Micros};
 use wasmill_operators::{Lookup, Routed};
 use wasmill_sandbox::Moment;
-use wasmill_sql::{Input, NodeId, Op};
+use wasmill_sql::{Input, NodeId};
 use wasmill_state::{Destination, Manifest, NEVER, Shard, ShardReport, Spill, Usage, groups_of};
+pub(crate) use waves::{Piece, Splits, waves};
 use worker::Worker;
 
-use crate::{checkpoint::BatchWatermarks, memory::Ready};
+use crate::checkpoint::{BatchWatermarks, Checkpoint, STATE};
 
-const WAVE_BYTES_PER_WORKER: u64 = 48 << 20;
 /// Below these, starting threads costs more than it saves.
 const PARALLEL_ROWS: usize = 2048;
 const PARALLEL_STATE_ROWS: u64 = 50_000;
 
 /// The times that are fixed for a step.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(crate) struct Instants {
     pub batch_id: u64,
     pub time: Micros,
@@ -61,7 +71,46 @@ impl Instants {
     }
 }
 
-pub(crate) type Splits = Vec<(NodeId, Box<dyn Split>)>;
+/// All that is fixed for a step, but for its input.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Step {
+    pub instants: Instants,
+    /// For each node, those of its domain.
+    pub watermarks: Vec<BatchWatermarks>,
+    /// For each of [`Graph::tables`].
+    pub tables: Vec<Reading>,
+}
+
+impl Step {
+    /// With no watermark, and the tables as they are.
+    pub fn new(graph: &Graph, instants: Instants) -> Self {
+        Self {
+            instants,
+            watermarks: vec![BatchWatermarks::default(); graph.plan.nodes.len()],
+            tables: vec![Reading::default(); graph.tables.len()],
+        }
+    }
+}
+
+/// Those of a query's partitions that one process runs.
+#[derive(Clone)]
+pub(crate) struct Partitions {
+    pub own: Range<usize>,
+    pub total: usize,
+}
+
+impl Partitions {
+    pub fn all(total: usize) -> Self {
+        Self { own: 0..total, total }
+    }
+
+    pub fn key_groups(&self) -> Range<usize> {
+        groups_of(self.own.start, self.total).start..groups_of(self.own.end - 1, self.total).end
+    }
+}
+
+/// The parcels that each split or partition left, with its place in the order of the rows.
+pub(crate) type Yield = Vec<(usize, Vec<Parcel>)>;
 
 pub(crate) fn scan_of(input: &Input) -> Scan {
     Scan { columns: input.columns.clone(), filters: input.filters.clone(), ..Scan::default() }
@@ -77,200 +126,163 @@ struct Inbox {
 
 pub(crate) struct Dataflow {
     pub graph: Arc<Graph>,
-    pub host: Host,
-    pub targets: Vec<Target>,
+    host: Host,
+    targets: Arc<[Target]>,
+    pub partitions: Partitions,
     workers: Vec<Worker>,
     inboxes: Vec<Inbox>,
     lookups: Vec<Option<Lookup>>,
+    /// Rows for sinks with one writer, each with its target, that have not been written yet.
+    pub ordered: Vec<(usize, RecordBatch)>,
     held: AtomicU64,
-    instants: Instants,
-    /// For each node, those of its domain in this step.
-    pub watermarks: Vec<BatchWatermarks>,
-    statics_ready: bool,
+    step: Step,
+    has_stepped: bool,
+    /// While static nodes are evaluated, the nodes that want none of their rows.
+    passed_over: Vec<bool>,
+    /// Another process is doing the same work, and reports its dead letters.
+    is_echo: bool,
     /// The keyed nodes that have had their static input, which is initial state.
     seeded: Vec<bool>,
     /// For each node, the rows in its state after the last step.
     state_rows: Vec<u64>,
+    tally: Tally,
 }
 
 impl Dataflow {
     pub fn new(
         graph: Arc<Graph>,
         host: Host,
-        targets: Vec<Target>,
-        parallelism: usize,
+        targets: Arc<[Target]>,
+        partitions: Partitions,
         manifest: &Manifest,
     ) -> Result<Self> {
         let (spill, layouts) = (Spill::new(host.runtime.state_budget.clone()), graph.layouts());
-        let worker = |partition| {
-            let shard = Shard::new(groups_of(partition, parallelism), &layouts, manifest, spill.clone());
-            Worker::new(Opener { graph: &graph, host: &host, partition }, shard, targets.len())
+        let worker = |(index, partition)| {
+            let shard = Shard::new(groups_of(partition, partitions.total), &layouts, manifest, spill.clone());
+            let opener = Opener { graph: &graph, host: &host, partition };
+            Worker::new(opener, shard, groups_of(index, partitions.own.len()), targets.len())
         };
         let nodes = graph.plan.nodes.len();
         Ok(Self {
-            workers: (0..parallelism).map(worker).collect::<Result<_>>()?,
+            workers: partitions.own.clone().enumerate().map(worker).collect::<Result<_>>()?,
             inboxes: (0..nodes).map(|_| Inbox::default()).collect(),
             lookups: (0..nodes).map(|_| None).collect(),
+            ordered: Vec::new(),
             held: AtomicU64::new(0),
-            instants: Instants::default(),
-            watermarks: vec![BatchWatermarks::default(); nodes],
-            statics_ready: false,
+            step: Step::default(),
+            has_stepped: false,
+            passed_over: vec![false; nodes],
+            is_echo: false,
             seeded: vec![false; nodes],
             state_rows: vec![u64::MAX; nodes],
+            tally: Tally::new(nodes, targets.len()),
             graph,
             host,
             targets,
+            partitions,
         })
-    }
-
-    pub fn parallelism(&self) -> usize {
-        self.workers.len()
     }
 
     /// `has_run` says whether an operator has been through a committed batch.
     pub fn restore(
         &mut self,
-        store: &dyn wasmill_storage::Store,
-        folder: &std::path::Path,
+        checkpoint: &Checkpoint,
         stored: &Manifest,
         has_run: impl Fn(&str) -> bool,
     ) -> Result<()> {
         self.graph.stateful().for_each(|(node, name, _)| self.seeded[node] = has_run(name));
         let (layouts, has_files) = (self.graph.layouts(), stored.file_names().next().is_some());
+        let folder = checkpoint.root.join(STATE);
         threads::each(&mut self.workers, has_files, |worker| {
-            worker.shard.restore(store, folder, stored, &layouts)
+            worker.shard.restore(&*checkpoint.store, &folder, stored, &layouts)
         })
         .map(drop)
     }
 
     /// With `overflow`, state that outgrows memory in mid-step is logged there so that it can spill.
-    pub fn step(&mut self, instants: Instants, splits: Splits, overflow: Option<Destination>) -> Result<()> {
-        self.instants = instants;
-        let stepped = self.run_statics().and_then(|()| self.run_waves(splits, true, overflow));
-        if let Err(error) = &stepped {
-            // The function is only being told; the step's own error is the one to report.
-            self.workers
-                .iter_mut()
-                .for_each(|worker| drop(worker.local.close_writers(instants, Some(&error.message))));
-        }
-        stepped
+    pub fn run_step(&mut self, step: Step, splits: Splits, overflow: Option<Destination>) -> Result<()> {
+        let stepped = self.begin(step).and_then(|()| self.run_waves(splits, overflow));
+        stepped.inspect_err(|error| self.abandon(&error.message))
     }
 
-    /// Evaluates the nodes that depend on no stream, in order, each to its end.
-    fn run_statics(&mut self) -> Result<()> {
+    fn run_waves(&mut self, splits: Splits, overflow: Option<Destination>) -> Result<()> {
         let graph = self.graph.clone();
-        if std::mem::replace(&mut self.statics_ready, true) && !graph.statics_vary() {
-            return Ok(());
+        for wave in waves(splits, self.workers.len()) {
+            self.read(wave.shares)?.into_iter().for_each(|(_, parcels)| self.sort(parcels));
+            self.write_ordered()?;
+            for node in graph.keyed(true) {
+                self.run_and_sort(node, wave.is_last)?;
+                self.write_ordered()?;
+            }
+            overflow.filter(|_| !wave.is_last).map_or(Ok(()), |to| self.relieve(to))?;
         }
-        let mut needed = vec![false; graph.plan.nodes.len()];
-        for id in (0..needed.len()).rev() {
-            let reads = |reader: &Reader| match *reader {
-                Reader::Node(node, input) => needed[node] && !(input == 1 && self.seeded[node]),
-                Reader::Sink(_) => true,
+        Ok(())
+    }
+
+    /// Starts a step. Every process evaluates the static nodes whole, so their rows never travel.
+    pub fn begin(&mut self, step: Step) -> Result<()> {
+        let before = std::mem::replace(&mut self.step, step).tables;
+        let has_stepped = std::mem::replace(&mut self.has_stepped, true);
+        self.is_echo = self.partitions.own.start > 0;
+        self.run_statics(has_stepped.then_some(&before))?;
+        if std::mem::take(&mut self.is_echo) {
+            self.tally().take();
+        }
+        Ok(())
+    }
+
+    /// Tells the functions that rows were being written to that the batch has failed.
+    pub fn abandon(&mut self, error: &str) {
+        for worker in &mut self.workers {
+            // The batch's own error is the one to report.
+            drop(worker.local.close_writers(self.step.instants, Some(error)));
+        }
+    }
+
+    /// Reads each partition's share of a wave.
+    pub fn read(&mut self, shares: Vec<Vec<Piece>>) -> Result<Yield> {
+        let (scene, workers) = self.scene();
+        let busy = workers.iter_mut().zip(shares).filter(|(_, share)| !share.is_empty());
+        let read = threads::each(busy, true, |(worker, share)| {
+            let read = |Piece { order, node, split }| {
+                Ok((order, Task::run(&scene, &mut worker.local, node, |at| split.read(at))?))
             };
-            needed[id] = graph.plan.nodes[id].streaming || graph.readers[id].iter().any(reads);
-        }
-        self.lookups.iter_mut().for_each(|lookup| *lookup = None);
-        (0..needed.len()).for_each(|node| self.release(node));
-        for (id, node) in graph.plan.nodes.iter().enumerate().filter(|(id, _)| needed[*id]) {
-            let of = |splits: Vec<Box<dyn Split>>| splits.into_iter().map(|split| (id, split)).collect();
-            match &node.op {
-                Op::Table(input) => {
-                    self.run_waves(of(graph.tables[&input.name].splits(&scan_of(input))?), false, None)?
-                }
-                Op::Values(rows) => self.run_waves(of(vec![Ready::split(rows.clone())]), false, None)?,
-                Op::Lookup(join) => {
-                    let [probe, build] = std::mem::take(&mut self.inboxes[id].whole);
-                    let [probe_schema, build_schema] =
-                        [0, 1].map(|input| &graph.plan.nodes[node.inputs[input]].schema);
-                    let lookup =
-                        Lookup::new(join, probe_schema, concat_batches(build_schema, &build)?, &node.schema)?;
-                    self.lookups[id] = Some(lookup);
-                    for rows in probe {
-                        let (scene, workers) = self.scene();
-                        let lookup = scene.lookups[id].as_ref().expect("just built");
-                        let parcels =
-                            Task::run(&scene, &mut workers[0].local, id, |at| lookup.probe(&rows, at))?;
-                        self.sort(parcels)?;
-                        self.run_waves(Vec::new(), false, None)?;
-                    }
-                }
-                _ if !node.streaming && graph.blueprints[id].is_some() => self.run_keyed(id, true)?,
-                _ => {}
-            }
-        }
-        Ok(())
+            share.into_iter().map(read).collect::<Result<Yield>>()
+        })?;
+        let mut read: Yield = read.into_iter().flatten().collect();
+        read.sort_by_key(|(order, _)| *order);
+        Ok(read)
     }
 
-    fn run_waves(&mut self, splits: Splits, streaming: bool, overflow: Option<Destination>) -> Result<()> {
-        let graph = self.graph.clone();
-        let mut splits = splits.into_iter().enumerate().peekable();
-        loop {
-            // Shares go by weight alone, so that a rerun gives each partition the same rows.
-            let mut shares: Vec<(u64, Vec<_>)> = self.workers.iter().map(|_| (0, Vec::new())).collect();
-            while let Some((load, share)) = shares
-                .iter_mut()
-                .min_by_key(|(load, _)| *load)
-                .filter(|(load, _)| *load < WAVE_BYTES_PER_WORKER)
-            {
-                let Some((order, (node, split))) = splits.next() else { break };
-                *load += split.weight().max(1);
-                share.push((order, node, split));
-            }
-            let (scene, workers) = self.scene();
-            let busy = workers.iter_mut().zip(shares).filter(|(_, (_, share))| !share.is_empty());
-            let read = threads::each(busy, true, |(worker, (_, share))| {
-                let read = |(order, node, split): (usize, NodeId, Box<dyn Split>)| {
-                    Ok((order, Task::run(&scene, &mut worker.local, node, |at| split.read(at))?))
-                };
-                share.into_iter().map(read).collect::<Result<Vec<_>>>()
-            })?;
-            let mut read: Vec<_> = read.into_iter().flatten().collect();
-            read.sort_by_key(|(order, _)| *order);
-            read.into_iter().try_for_each(|(_, parcels)| self.sort(parcels))?;
-
-            let is_last = splits.peek().is_none();
-            for id in (0..graph.plan.nodes.len())
-                .filter(|id| graph.blueprints[*id].is_some() && graph.plan.nodes[*id].streaming == streaming)
-            {
-                self.run_keyed(id, streaming && is_last)?;
-            }
-            if is_last {
-                return Ok(());
-            }
-            if let Some(to) = overflow {
-                threads::each(&mut self.workers, true, |worker| worker.shard.relieve(to))?;
-            }
-        }
-    }
-
-    fn run_keyed(&mut self, node: NodeId, finish: bool) -> Result<()> {
-        let mut inputs = std::mem::take(&mut self.inboxes[node].keyed);
-        if self.seeded[node]
-            && self.graph.plan.nodes[node]
-                .inputs
-                .get(1)
-                .is_some_and(|input| !self.graph.plan.nodes[*input].streaming)
-        {
-            inputs[1].clear();
-        }
+    /// Gives a keyed node what waits for it, and then perhaps finishes it.
+    pub fn run_keyed(&mut self, node: NodeId, finish: bool) -> Result<Yield> {
+        let inputs = std::mem::take(&mut self.inboxes[node].keyed);
         let rows: usize = inputs.iter().flatten().map(|part| part.count(0..wasmill_state::KEY_GROUPS)).sum();
-        if rows > 0 || finish {
-            let holds_input =
-                self.graph.blueprints[node].as_ref().is_some_and(|blueprint| blueprint.holds_input);
-            let may_be_long = finish
-                && (self.state_rows[node] >= PARALLEL_STATE_ROWS || self.inboxes[node].bytes > 1 << 20);
-            let (scene, workers) = self.scene();
-            let parcels = threads::each(workers, rows >= PARALLEL_ROWS || may_be_long, |worker| {
-                worker.run_keyed(&scene, node, &inputs, finish)
-            })?;
-            parcels.into_iter().try_for_each(|parcels| self.sort(parcels))?;
-            self.seeded[node] |= finish && self.graph.plan.nodes[node].streaming;
-            if finish || !holds_input {
-                self.release(node);
-            }
+        if rows == 0 && !finish {
+            return Ok(Yield::new());
         }
+        let holds_input = self.graph.blueprints[node].as_ref().is_some_and(|blueprint| blueprint.holds_input);
+        let may_be_long =
+            finish && (self.state_rows[node] >= PARALLEL_STATE_ROWS || self.inboxes[node].bytes > 1 << 20);
+        let (scene, workers) = self.scene();
+        let parcels = threads::each(workers, rows >= PARALLEL_ROWS || may_be_long, |worker| {
+            Ok((worker.local.partition, worker.run_keyed(&scene, node, &inputs, finish)?))
+        })?;
+        self.seeded[node] |= finish && self.graph.plan.nodes[node].streaming;
+        if finish || !holds_input {
+            self.release(node);
+        }
+        Ok(parcels)
+    }
+
+    fn run_and_sort(&mut self, node: NodeId, finish: bool) -> Result<()> {
+        self.run_keyed(node, finish)?.into_iter().for_each(|(_, parcels)| self.sort(parcels));
         Ok(())
+    }
+
+    /// Between waves: if state has outgrown memory, logs it so that it can spill.
+    pub fn relieve(&mut self, to: Destination) -> Result<()> {
+        threads::each(&mut self.workers, true, |worker| worker.shard.relieve(to)).map(drop)
     }
 
     fn release(&mut self, node: NodeId) {
@@ -278,24 +290,29 @@ impl Dataflow {
     }
 
     fn scene(&mut self) -> (Scene<'_>, &mut [Worker]) {
-        let Self { graph, host, targets, lookups, held, instants, watermarks, workers, .. } = self;
-        (
-            Scene {
-                graph,
-                host,
-                targets,
-                lookups,
-                instants: *instants,
-                watermarks,
-                held,
-                failed: false.into(),
-            },
-            workers,
-        )
+        let Self { graph, host, targets, lookups, held, step, passed_over, is_echo, workers, .. } = self;
+        let scene = Scene {
+            graph,
+            host,
+            targets,
+            lookups,
+            instants: step.instants,
+            watermarks: &step.watermarks,
+            passed_over,
+            is_echo: *is_echo,
+            held,
+            failed: false.into(),
+        };
+        (scene, workers)
+    }
+
+    /// Counts a parcel from another process among the rows that this one holds.
+    pub fn receive(&mut self, parcel: &Parcel) {
+        self.held.fetch_add(parcel.bytes(), Relaxed);
     }
 
     /// Takes parcels to where they are going.
-    fn sort(&mut self, parcels: Vec<Parcel>) -> Result<()> {
+    pub fn sort(&mut self, parcels: impl IntoIterator<Item = Parcel>) {
         for parcel in parcels {
             let bytes = parcel.bytes();
             match parcel {
@@ -309,38 +326,23 @@ impl Dataflow {
                 }
                 Parcel::Ordered { target, rows } => {
                     self.held.fetch_sub(bytes, Relaxed);
-                    self.workers[0].local.write(&self.targets, self.instants, target, rows)?;
+                    self.ordered.push((target, rows));
                 }
             }
         }
-        Ok(())
     }
 
-    pub fn take_tally(&mut self) -> Tally {
-        let mut tally = Tally::new(self.graph.plan.nodes.len(), self.targets.len());
-        self.workers.iter_mut().for_each(|worker| tally.absorb(&mut worker.local.tally));
-        tally
+    fn write_ordered(&mut self) -> Result<()> {
+        let (local, instants) = (&mut self.workers[0].local, self.step.instants);
+        self.ordered
+            .drain(..)
+            .try_for_each(|(target, rows)| local.write(&self.targets, instants, target, rows))
     }
 
-    pub fn latest_event_time(&self, node: NodeId) -> Option<Micros> {
-        self.workers
-            .iter()
-            .filter_map(|worker| worker.local.tally.nodes[node].event_times)
-            .map(|times| times.max)
-            .max()
-    }
-
-    pub fn take_lane_times(&mut self) -> impl Iterator<Item = LaneTime> {
-        self.workers.iter_mut().flat_map(|worker| worker.local.lane_times.drain(..))
-    }
-
-    /// The rows read since the tally was last taken.
-    pub fn source_rows(&self) -> u64 {
-        let nodes = self
-            .workers
-            .iter()
-            .flat_map(|worker| worker.local.tally.nodes.iter().zip(&self.graph.plan.nodes));
-        nodes.filter(|(_, node)| matches!(node.op, Op::Source(_))).map(|(counts, _)| counts.rows).sum()
+    /// What has happened since it was last taken.
+    pub fn tally(&mut self) -> &mut Tally {
+        self.workers.iter_mut().for_each(|worker| self.tally.absorb(&mut worker.local.tally));
+        &mut self.tally
     }
 
     /// Tells the sinks' writers that a step has ended and the batch has not.
@@ -350,7 +352,7 @@ impl Dataflow {
 
     /// Ends a batch: takes the sinks' writers, and logs the state's changes or with no destination forgets them.
     pub fn freeze(&mut self, state: Option<(Destination, &Manifest)>) -> Result<Frozen> {
-        let instants = self.instants;
+        let instants = self.step.instants;
         let changed = self
             .workers
             .iter_mut()
@@ -368,8 +370,7 @@ impl Dataflow {
         let (writers, state): (Vec<_>, _) = parts.into_iter().unzip();
         Ok(Frozen {
             writers: writers.into_iter().filter(|writers| !writers.is_empty()).collect(),
-            targets: self.targets.len(),
-            state,
+            staged: Staged { state, ..Staged::new(self.targets.len()) },
         })
     }
 

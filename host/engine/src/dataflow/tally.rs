@@ -1,21 +1,33 @@
 //! What happened in one step, counted by each worker and then added up.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use arrow::array::RecordBatch;
+use serde::{Deserialize, Serialize};
 use wasmill_model::time::Micros;
+use wasmill_sql::{NodeId, Op, Plan};
 
 /// How many of a sink's last rows are kept for the observer.
 const TAIL_ROWS: usize = 20;
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Tally {
     pub nodes: Vec<NodeTally>,
     pub sinks: Vec<SinkTally>,
     pub future_rows: u64,
+    pub lane_times: Vec<LaneTime>,
 }
 
-#[derive(Clone, Default)]
+/// The latest event time that a watermark node found in some rows of one lane of a source.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct LaneTime {
+    pub node: NodeId,
+    pub source: NodeId,
+    pub lane: Arc<str>,
+    pub time: Micros,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct NodeTally {
     pub rows: u64,
     pub time: Duration,
@@ -26,7 +38,7 @@ pub(crate) struct NodeTally {
     pub event_times: Option<EventTimes>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct EventTimes {
     pub min: Micros,
     pub max: Micros,
@@ -49,10 +61,11 @@ impl EventTimes {
     }
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct SinkTally {
     pub rows: u64,
     /// Slices, oldest first.
+    #[serde(skip)]
     pub tail: Vec<RecordBatch>,
 }
 
@@ -76,12 +89,28 @@ impl Tally {
         Self {
             nodes: vec![NodeTally::default(); nodes],
             sinks: vec![SinkTally::default(); sinks],
-            future_rows: 0,
+            ..Self::default()
         }
+    }
+
+    /// Leaves it empty.
+    pub fn take(&mut self) -> Self {
+        let empty = Self::new(self.nodes.len(), self.sinks.len());
+        std::mem::replace(self, empty)
+    }
+
+    pub fn of_sources<'a>(&'a self, plan: &'a Plan) -> impl Iterator<Item = &'a NodeTally> {
+        let nodes = self.nodes.iter().zip(&plan.nodes);
+        nodes.filter(|(_, node)| matches!(node.op, Op::Source(_))).map(|(counts, _)| counts)
+    }
+
+    pub fn source_rows(&self, plan: &Plan) -> u64 {
+        self.of_sources(plan).map(|counts| counts.rows).sum()
     }
 
     /// Adds `other`, and leaves it empty.
     pub fn absorb(&mut self, other: &mut Self) {
+        self.lane_times.append(&mut other.lane_times);
         self.future_rows += std::mem::take(&mut other.future_rows);
         for (sum, part) in self.nodes.iter_mut().zip(other.nodes.iter_mut().map(std::mem::take)) {
             sum.rows += part.rows;

@@ -19,7 +19,7 @@ use wasmill_operators::{Lookup, Output, Routed, Routing, batch, event_times, unn
 use wasmill_sandbox::Runner;
 use wasmill_sql::{NodeId, Op};
 
-use super::{EventTimes, Graph, Host, Instants, Reader, Tally, Target, staged::Writers};
+use super::{EventTimes, Graph, Host, Instants, LaneTime, Reader, Tally, Target, staged::Writers};
 
 /// What every task of a step shares.
 pub(super) struct Scene<'a> {
@@ -29,6 +29,8 @@ pub(super) struct Scene<'a> {
     pub lookups: &'a [Option<Lookup>],
     pub instants: Instants,
     pub watermarks: &'a [crate::checkpoint::BatchWatermarks],
+    pub passed_over: &'a [bool],
+    pub is_echo: bool,
     /// Bytes of rows that wait for a later node.
     pub held: &'a AtomicU64,
     pub failed: AtomicBool,
@@ -42,15 +44,6 @@ pub(super) struct Local {
     pub runners: Vec<Option<Runner>>,
     pub writers: Vec<Option<Writer>>,
     pub tally: Tally,
-    pub lane_times: Vec<LaneTime>,
-}
-
-/// The latest event time that a watermark node found in some rows of one lane of a source.
-pub(crate) struct LaneTime {
-    pub node: NodeId,
-    pub source: NodeId,
-    pub lane: Arc<str>,
-    pub time: time::Micros,
 }
 
 pub(super) enum Writer {
@@ -60,7 +53,7 @@ pub(super) enum Writer {
 }
 
 /// Rows that a task cannot take any further by itself.
-pub(super) enum Parcel {
+pub(crate) enum Parcel {
     Keyed {
         node: NodeId,
         input: usize,
@@ -136,6 +129,7 @@ impl<'a> Task<'a> {
         for reader in &self.scene.graph.readers[node] {
             match *reader {
                 Reader::Sink(target) => self.deliver(target, rows.clone())?,
+                Reader::Node(next, _) if self.scene.passed_over[next] => {}
                 Reader::Node(next, input) => {
                     let caller = self.charge(next);
                     self.accept(next, input, rows.clone())?;
@@ -232,7 +226,7 @@ impl<'a> Task<'a> {
         if let Some((source, lane)) = &self.lane
             && let Some(time) = arrow::compute::max(&times)
         {
-            self.local.lane_times.push(LaneTime { node, source: *source, lane: lane.clone(), time });
+            self.local.tally.lane_times.push(LaneTime { node, source: *source, lane: lane.clone(), time });
         }
         let seen = &mut self.local.tally.nodes[node].event_times;
         *seen =
@@ -291,7 +285,7 @@ impl<'a> Task<'a> {
         };
         let Instants { batch_id, time, .. } = self.scene.instants;
         let letters = DeadLetter::to_batch(&std::mem::take(&mut self.letters), time, batch_id)?;
-        self.deliver(target, letters)
+        if self.scene.is_echo { Ok(()) } else { self.deliver(target, letters) }
     }
 
     fn deliver(&mut self, target: usize, rows: RecordBatch) -> Result<()> {

@@ -1,6 +1,6 @@
 //! One partition: a shard of the state, its operators, and its instances of the query's functions.
 
-use std::{collections::HashMap, time::Instant};
+use std::{collections::HashMap, ops::Range, time::Instant};
 
 use wasmill_model::{Result, time::Micros};
 use wasmill_operators::{Chunk, Operator, Routed, Step};
@@ -32,7 +32,13 @@ enum Home {
 }
 
 impl Worker {
-    pub fn new(mut opener: Opener, mut shard: Shard, targets: usize) -> Result<Self> {
+    /// A process evaluates static nodes alone, so there this worker has `static_groups` instead of its shard's.
+    pub fn new(
+        mut opener: Opener,
+        mut shard: Shard,
+        static_groups: Range<usize>,
+        targets: usize,
+    ) -> Result<Self> {
         let Graph { plan, blueprints, .. } = opener.graph;
         let (mut keyed, mut positions) = (HashMap::new(), 0..);
         for (node, blueprint) in blueprints.iter().enumerate() {
@@ -42,7 +48,11 @@ impl Worker {
                     shard.operators[position].reads_changes = blueprint.reads_changes;
                     Home::Checkpoint(position)
                 }
-                None => Home::Scratch(OperatorState::new(shard.groups(), &blueprint.tables)),
+                None => {
+                    let groups =
+                        if plan.nodes[node].streaming { shard.groups() } else { static_groups.clone() };
+                    Home::Scratch(OperatorState::new(groups, &blueprint.tables))
+                }
             };
             keyed.insert(node, Keyed { operator: (blueprint.build)(&mut opener)?, state });
         }
@@ -55,7 +65,6 @@ impl Worker {
             runners: unopened(plan.nodes.len() + targets),
             writers: unopened(targets),
             tally: Tally::new(plan.nodes.len(), targets),
-            lane_times: Vec::new(),
         };
         Ok(Self { local, shard, keyed })
     }

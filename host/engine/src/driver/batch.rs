@@ -9,15 +9,13 @@ use wasmill_model::{
     time::{Micros, floor_to_millis},
 };
 use wasmill_sql::Op;
-use wasmill_state::Destination;
 
 use super::{CLOCK_TICK, Driver, committer::Committed, latency::Latencies};
 use crate::{
-    checkpoint::{BatchWatermarks, Commit, OperatorIdentity, Planned, PlannedInput, STATE, SourceState},
-    dataflow::{Instants, Splits, Tally, scan_of},
+    checkpoint::{BatchWatermarks, Commit, OperatorIdentity, Planned, PlannedInput, SourceState},
+    dataflow::{Instants, Splits, Step, Tally, scan_of},
+    executor::{Inputs, Work},
 };
-
-pub(super) type Inputs = IndexMap<String, PlannedInput>;
 
 /// A batch from its first step until it has been reported.
 pub(super) struct OpenBatch {
@@ -32,6 +30,7 @@ pub(super) struct OpenBatch {
     pub phases: IndexMap<&'static str, Duration>,
     /// The part of `addBatch` that went into making state and sinks' files durable.
     pub staging: Duration,
+    steps: u64,
     lap: Instant,
 }
 
@@ -46,6 +45,7 @@ impl OpenBatch {
             latencies: Latencies::default(),
             phases: phases.into_iter().map(|phase| (phase, Duration::ZERO)).collect(),
             staging: Duration::ZERO,
+            steps: 0,
             lap: began,
         }
     }
@@ -74,7 +74,7 @@ impl Driver {
     pub(super) fn new_input(&mut self) -> Result<Inputs> {
         let mut inputs = Inputs::new();
         for (name, source) in
-            self.sources.iter_mut().filter(|(name, _)| self.dataflow.graph.source_node(name).is_some())
+            self.sources.iter_mut().filter(|(name, _)| self.graph.source_node(name).is_some())
         {
             if let Some(range) = source.next_range()? {
                 inputs.insert(
@@ -90,7 +90,7 @@ impl Driver {
         self.watermarks.note_activity(now, |source| inputs.contains_key(source));
         self.watermarks.note_lanes(now, |source| self.sources[source].lanes());
         let mut watermarks = IndexMap::new();
-        for (domain, &late) in self.dataflow.graph.domains.iter().zip(&self.used) {
+        for (domain, &late) in self.graph.domains.iter().zip(&self.used) {
             let pair = BatchWatermarks { late, current: self.watermarks.propose(domain, now, late).by_clock };
             watermarks.extend(domain.names.iter().map(|name| (name.clone(), pair)));
         }
@@ -106,13 +106,13 @@ impl Driver {
 
     /// Whether the watermark has moved enough for a step without input.
     pub(super) fn watermark_is_due(&mut self, now: Micros) -> bool {
-        let graph = self.dataflow.graph.clone();
+        let graph = self.graph.clone();
         let mut following =
             graph.domains.iter().zip(&self.used).filter(|(domain, _)| domain.follows_watermark);
         following.any(|(domain, &used)| {
             let proposal = self.watermarks.propose(domain, now, used);
             let has_ticked = proposal.by_clock - used >= CLOCK_TICK.as_micros() as Micros;
-            proposal.by_data > used || (has_ticked && self.dataflow.earliest_expiry() <= proposal.by_clock)
+            proposal.by_data > used || (has_ticked && self.executor.earliest_expiry() <= proposal.by_clock)
         })
     }
 
@@ -123,7 +123,7 @@ impl Driver {
         batch: &mut OpenBatch,
         may_overflow: bool,
     ) -> Result<()> {
-        let graph = self.dataflow.graph.clone();
+        let graph = self.graph.clone();
         // A changed query may no longer read what was logged.
         planned.inputs.retain(|name, _| graph.source_node(name).is_some());
         let mut splits = Splits::new();
@@ -137,15 +137,12 @@ impl Driver {
         }
         batch.lap("getBatch", Instant::now());
 
-        let checkpoint = &self.lease.checkpoint;
-        let folder = checkpoint.root.join(STATE);
-        let to = Destination {
-            store: &*checkpoint.store,
-            folder: &folder,
-            batch: planned.batch_id,
-            attempt: &self.lease.attempt,
-        };
+        if batch.steps == 0 {
+            self.tables.refresh(batch.timestamp)?;
+        }
+        batch.steps += 1;
         let instants = Instants { batch_id: planned.batch_id, time: planned.time };
+        let mut step = Step { tables: self.tables.readings(), ..Step::new(&graph, instants) };
         for (domain, used) in graph.domains.iter().zip(&mut self.used) {
             let logged = domain
                 .names
@@ -153,13 +150,20 @@ impl Driver {
                 .filter_map(|name| planned.watermarks.get(name))
                 .max_by_key(|pair| pair.current);
             let pair = logged.copied().unwrap_or(BatchWatermarks { late: *used, current: *used });
-            domain.nodes.iter().for_each(|node| self.dataflow.watermarks[*node] = pair);
+            domain.nodes.iter().for_each(|node| step.watermarks[*node] = pair);
             *used = pair.current;
         }
-        self.dataflow.step(instants, splits, Some(to).filter(|_| may_overflow))?;
-        self.watermarks.observe(|node| self.dataflow.latest_event_time(node));
-        let now = self.now();
-        self.watermarks.observe_lanes(now, self.dataflow.take_lane_times());
+        let overflow = may_overflow.then(|| self.lease.destination(planned.batch_id));
+        self.executor.step(Work {
+            step,
+            inputs: &planned.inputs,
+            splits,
+            stored: &self.last.state,
+            overflow,
+        })?;
+        let (now, tally) = (self.now(), self.executor.tally());
+        self.watermarks.observe(|node| tally.nodes[node].event_times.map(|times| times.max));
+        self.watermarks.observe_lanes(now, tally.lane_times.drain(..));
         self.watermarks.note_activity(now, |source| planned.inputs.contains_key(source));
         batch.time = planned.time;
 
@@ -180,26 +184,18 @@ impl Driver {
 
     /// The steps' counts, unless they made too many dead letters.
     pub(super) fn judge_steps(&mut self) -> Result<Tally> {
-        let tally = self.dataflow.take_tally();
+        let tally = self.executor.tally().take();
         let most = self.setting.spec.dead_letters.as_ref().and_then(|letters| letters.max_ratio);
         let Some((most, letters)) = most.zip(tally.sinks.last()) else { return Ok(tally) };
-        let sources = self
-            .dataflow
-            .graph
-            .plan
-            .nodes
-            .iter()
-            .zip(&tally.nodes)
-            .filter(|(node, _)| matches!(node.op, Op::Source(_)));
+        let sources = tally.of_sources(&self.graph.plan);
         let (read, malformed) =
-            sources.fold((0, 0), |sum, (_, node)| (sum.0 + node.rows, sum.1 + node.malformed_rows));
+            sources.fold((0, 0), |sum, node| (sum.0 + node.rows, sum.1 + node.malformed_rows));
         // A dropped record is not among the rows read, and a batch of timers alone has no ratio.
         let rows = read.max(malformed);
         if rows == 0 || letters.rows.min(rows) as f64 <= most * rows as f64 {
             return Ok(tally);
         }
-        let example =
-            letters.tail.last().map(|rows| wasmill_text::json::row_text(rows, 0, self.dataflow.graph.zone));
+        let example = letters.tail.last().map(|rows| wasmill_text::json::row_text(rows, 0, self.graph.zone));
         Err(Error::data(format!(
             "batch {} made {} dead letters from {rows} rows, more than the `maxRatio` of {most}; fix the cause or raise it. One of them: {:.2000}",
             self.next_batch,
@@ -210,13 +206,13 @@ impl Driver {
 
     /// All of the commit entry but the sinks' part and the new state files. Later steps belong to the next batch.
     pub(super) fn draft(&mut self, batch: &OpenBatch, open: bool) -> Commit {
-        let operators = self.dataflow.graph.stateful().map(|(_, name, blueprint)| {
+        let operators = self.graph.stateful().map(|(_, name, blueprint)| {
             (
                 name.into(),
                 OperatorIdentity { kind: blueprint.name.into(), fingerprint: blueprint.fingerprint.clone() },
             )
         });
-        let domains = || self.dataflow.graph.domains.iter().zip(self.used.iter().copied());
+        let domains = || self.graph.domains.iter().zip(self.used.iter().copied());
         let slowest = domains().min_by_key(|(domain, used)| (!domain.follows_watermark, *used));
         self.next_batch += 1;
         Commit {

@@ -3,18 +3,20 @@
 use std::time::{Duration, Instant};
 
 use wasmill_model::{Result, query::Trigger, time::Micros};
-use wasmill_state::Destination;
 
 use super::{
     Driver, Ending, Outcome,
-    batch::{ClosedBatch, Inputs, OpenBatch},
+    batch::{ClosedBatch, OpenBatch},
     committer::Committer,
 };
-use crate::checkpoint::{Logged, Planned, STATE};
+use crate::{
+    checkpoint::{Logged, Planned},
+    executor::Inputs,
+};
 
 impl Driver {
     pub(super) fn run_micro_batches(&mut self, committer: &mut Committer) -> Result<Ending> {
-        let (signal, trigger) = (self.dataflow.host.signal.clone(), self.setting.spec.trigger);
+        let (signal, trigger) = (self.host.signal.clone(), self.setting.spec.trigger);
         let once = trigger == Trigger::AvailableNow;
         let mut not_before = Micros::MIN;
         // Timers that keep setting timers must not keep `availableNow` from ending.
@@ -34,10 +36,11 @@ impl Driver {
                 let interval = interval.as_micros() as Micros;
                 not_before = (now / interval + 1) * interval;
             }
+            self.executor.get_ready(&self.last)?;
             let inputs = self.new_input()?;
             let (has_input, planned) = (!inputs.is_empty(), self.plan(now, inputs));
             let wake =
-                self.dataflow.next_wake().filter(|_| timers_count).into_iter().chain(self.flush_at).min();
+                self.executor.next_wake().filter(|_| timers_count).into_iter().chain(self.flush_at).min();
             if has_input || wake.is_some_and(|wake| wake <= planned.time) || self.watermark_is_due(now) {
                 timers_count = !once || has_input;
                 let flush = !has_input && self.flush_at.is_some_and(|at| at <= now);
@@ -88,17 +91,10 @@ impl Driver {
         self.observer.batch_began(planned.batch_id);
         self.step(planned, &mut batch, true)?;
         let tally = self.judge_steps()?;
-        let checkpoint = &self.lease.checkpoint;
-        let folder = checkpoint.root.join(STATE);
-        let to = Destination {
-            store: &*checkpoint.store,
-            folder: &folder,
-            batch: self.next_batch,
-            attempt: &self.lease.attempt,
-        };
-        let staged = self.dataflow.freeze(Some((to, &self.last.state)))?.finish()?;
+        let to = self.lease.destination(self.next_batch);
+        let staged = self.executor.freeze(to, &self.last.state)?.finish()?;
         let committed = committer.commit(self.draft(&batch, false), staged, flush)?;
-        let usage = self.dataflow.take_usage();
+        let usage = self.executor.take_usage();
         self.conclude(ClosedBatch { batch, tally, usage }, committed)
     }
 }

@@ -10,6 +10,7 @@ mod latency;
 mod micro_batch;
 mod real_time;
 mod report;
+mod tables;
 mod watermarks;
 
 use std::{
@@ -20,15 +21,18 @@ use std::{
 use batch::OpenBatch;
 use committer::{Committer, Outlet};
 use indexmap::IndexMap;
-use tracing::Level;
+pub(crate) use tables::REFRESH_INTERVAL;
+use tables::Tables;
 use wasmill_connectors::{Durable, RunContext, Source};
 use wasmill_model::{Error, Result, query::Trigger, signal::Signal, time::Micros};
 use watermarks::Watermarks;
 
 use crate::{
     Compatibility, Observer, Query,
-    checkpoint::{Commit, DATA, Lease, STATE, SourceState},
-    dataflow::{Dataflow, Host, Log},
+    checkpoint::{Commit, DATA, Lease, Planned, SourceState},
+    cluster::{Brief, Remote, Setbacks, ready_members},
+    dataflow::{Dataflow, Graph, Host, Log, Partitions, Target},
+    executor::Executor,
     query::{Setting, all_sinks},
 };
 
@@ -50,6 +54,13 @@ pub(crate) enum Ending {
     PlanAgain,
 }
 
+/// What one call of [`run`] leaves for the next, when a query starts over without having stopped.
+#[derive(Default)]
+pub(crate) struct History {
+    epoch: Option<u64>,
+    pub setbacks: Arc<Setbacks>,
+}
+
 struct Driver {
     setting: Setting,
     observer: Arc<dyn Observer>,
@@ -57,7 +68,11 @@ struct Driver {
     sources: IndexMap<String, Box<dyn Source>>,
     /// Where the sources stand after the last step.
     positions: IndexMap<String, SourceState>,
-    dataflow: Dataflow,
+    graph: Arc<Graph>,
+    host: Host,
+    targets: Arc<[Target]>,
+    executor: Box<dyn Executor>,
+    tables: Tables,
     watermarks: Watermarks,
     /// For each domain, the watermark that the last step used.
     used: Vec<Micros>,
@@ -76,32 +91,41 @@ pub(crate) fn default_parallelism() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from).min(wasmill_state::KEY_GROUPS)
 }
 
-pub(crate) fn run(query: Query, signal: &Arc<Signal>, observer: &Arc<dyn Observer>) -> Result<Ending> {
+pub(crate) fn run(
+    query: Query,
+    signal: &Arc<Signal>,
+    observer: &Arc<dyn Observer>,
+    history: &mut History,
+) -> Result<Ending> {
     // Before the lease, so that a query that is refused neither writes nor fences off a running one.
     query.compatibility()?.require()?;
     let Query { setting, graph, mut sources, targets, .. } = query;
     let checkpoint = setting.open_checkpoint().ok_or_else(|| Error::bug("no checkpoint"))?;
-    let lease = Arc::new(Lease::take(checkpoint.clone())?);
+    let (runtime, log) =
+        (setting.environment.runtime.clone(), Log::new(observer.clone(), setting.secrets.clone()));
+    let cores = match &runtime.cluster {
+        None => default_parallelism(),
+        Some(cluster) => {
+            let members = ready_members(&**cluster, signal, &log)?;
+            members.iter().map(|member| member.cores).sum::<usize>().min(wasmill_state::KEY_GROUPS)
+        }
+    };
+    let lease = Arc::new(Lease::take(checkpoint.clone(), history.epoch)?);
+    history.epoch = Some(lease.epoch);
     let head = lease.settled_head()?;
     Compatibility::judge(&setting.spec, &graph, &head)?.require()?;
     let (next_batch, stored) = (head.next_batch(), head.commit.unwrap_or_default());
 
-    let (runtime, log) =
-        (setting.environment.runtime.clone(), Log::new(observer.clone(), setting.secrets.clone()));
-    let (trigger, parallelism) =
-        (setting.spec.trigger, setting.spec.parallelism.unwrap_or_else(default_parallelism));
-    let context = |name: &str| {
-        let (log, origin) = (log.clone(), name.to_owned());
-        RunContext {
-            query_id: lease.query_id.clone(),
-            attempt: lease.attempt.clone(),
-            epoch: lease.epoch,
-            folder: checkpoint.root.join(DATA),
-            parallelism,
-            real_time: matches!(trigger, Trigger::RealTime(_)),
-            signal: signal.clone(),
-            warn: Arc::new(move |message| log.write(Level::WARN, &origin, &message)),
-        }
+    let (trigger, parallelism) = (setting.spec.trigger, setting.spec.parallelism.unwrap_or(cores));
+    let context = |name: &str| RunContext {
+        query_id: lease.query_id.clone(),
+        attempt: lease.attempt.clone(),
+        epoch: lease.epoch,
+        folder: checkpoint.root.join(DATA),
+        parallelism,
+        real_time: matches!(trigger, Trigger::RealTime(_)),
+        signal: signal.clone(),
+        warn: log.warner(name),
     };
     let outlets = all_sinks(&setting.spec).zip(&targets);
     let outlets = outlets.map(|((name, spec), target)| Outlet {
@@ -110,7 +134,7 @@ pub(crate) fn run(query: Query, signal: &Arc<Signal>, observer: &Arc<dyn Observe
         sink: target.shared(),
     });
     let batches_to_retain = setting.spec.min_batches_to_retain.unwrap_or(DEFAULT_BATCHES_TO_RETAIN);
-    let mut committer =
+    let committer =
         Committer { lease: lease.clone(), outlets: outlets.collect(), batches_to_retain, retention: None };
     for outlet in &committer.outlets {
         let Some(mut sink) = outlet.sink.as_ref().map(|sink| sink.lock()) else { continue };
@@ -139,52 +163,73 @@ pub(crate) fn run(query: Query, signal: &Arc<Signal>, observer: &Arc<dyn Observe
     let used = graph.domains.iter().map(|domain| stored_watermark(&domain.names).unwrap_or(0)).collect();
     let dead_letters = setting.spec.dead_letters.is_some().then(|| targets.len() - 1);
     let host = Host { runtime, query_id: lease.query_id.clone(), signal: signal.clone(), log, dead_letters };
-    let mut dataflow = Dataflow::new(graph, host, targets, parallelism, &manifest)?;
-    dataflow.restore(&*checkpoint.store, &checkpoint.root.join(STATE), &stored.state, |name| {
-        stored.operators.contains_key(name)
-    })?;
+    let targets: Arc<[Target]> = targets.into();
+    let last = Commit { state: manifest, ..stored.clone() };
+    let mut executor: Box<dyn Executor> = match host.runtime.cluster.clone() {
+        Some(cluster) => {
+            let brief = Brief::new(&setting, &graph, &sources, &targets, &lease);
+            let parts = (graph.clone(), host.clone(), targets.clone());
+            Box::new(Remote::new(cluster, brief, parts, history.setbacks.clone(), stored.state))
+        }
+        None => {
+            let partitions = Partitions::all(parallelism);
+            let mut dataflow =
+                Dataflow::new(graph.clone(), host.clone(), targets.clone(), partitions, &last.state)?;
+            dataflow.restore(&checkpoint, &stored.state, |name| stored.operators.contains_key(name))?;
+            Box::new(dataflow)
+        }
+    };
+    executor.get_ready(&last)?;
     observer.started(&lease.query_id, &lease.run_id);
 
-    let mut driver = Driver {
+    let driver = Driver {
+        tables: Tables::new(&graph, &setting.spec.tables)?,
         setting,
         observer: observer.clone(),
         lease,
         sources,
-        positions: stored.sources.clone(),
-        dataflow,
+        positions: stored.sources,
+        graph,
+        host,
+        targets,
+        executor,
         watermarks,
         used,
-        last: Commit { state: manifest, ..stored },
+        last,
         next_batch,
         flush_at: committer.flush_at(),
         previous: None,
         idle_at: None,
     };
-    if let Some(unfinished) = head.planned
-        && !driver.run_logged(
-            &mut committer,
-            unfinished,
-            OpenBatch::new(Instant::now(), driver.now()),
-            false,
-        )?
-    {
-        return Ok(Ending::PlanAgain);
-    }
-    let ending = match trigger {
-        Trigger::RealTime(interval) => driver.run_real_time(&mut committer, interval)?,
-        _ => driver.run_micro_batches(&mut committer)?,
-    };
-    if matches!(ending, Ending::Done(_))
-        && driver.last.sinks.values().any(|sink| sink.durable != Durable::default())
-    {
-        driver.lease.mark_published(driver.last.batch_id)?;
-    }
-    Ok(ending)
+    driver.drive(committer, head.planned)
 }
 
 impl Driver {
+    fn drive(mut self, mut committer: Committer, unfinished: Option<Planned>) -> Result<Ending> {
+        if let Some(unfinished) = unfinished
+            && !self.run_logged(
+                &mut committer,
+                unfinished,
+                OpenBatch::new(Instant::now(), self.now()),
+                false,
+            )?
+        {
+            return Ok(Ending::PlanAgain);
+        }
+        let ending = match self.setting.spec.trigger {
+            Trigger::RealTime(interval) => self.run_real_time(&mut committer, interval)?,
+            _ => self.run_micro_batches(&mut committer)?,
+        };
+        if matches!(ending, Ending::Done(_))
+            && self.last.sinks.values().any(|sink| sink.durable != Durable::default())
+        {
+            self.lease.mark_published(self.last.batch_id)?;
+        }
+        Ok(ending)
+    }
+
     fn now(&self) -> Micros {
-        self.dataflow.host.runtime.clock.now()
+        self.host.runtime.clock.now()
     }
 
     fn note_idle(&mut self) -> Result<()> {

@@ -14,12 +14,13 @@ use wasmill_storage::DeferredStore;
 
 use super::{
     Driver, Ending, Outcome,
-    batch::{ClosedBatch, Inputs, OpenBatch},
+    batch::{ClosedBatch, OpenBatch},
     committer::{Committed, Committer},
 };
 use crate::{
-    checkpoint::{Logged, Planned, STATE},
+    checkpoint::{Logged, Planned},
     dataflow::catching,
+    executor::Inputs,
 };
 
 type Job = Box<dyn FnOnce(&mut Committer) -> Result<Option<Committed>> + Send>;
@@ -38,7 +39,7 @@ impl Driver {
             return Ok(Ending::PlanAgain);
         }
         let ((jobs, queue), (done, results)) = (mpsc::channel::<Job>(), mpsc::channel());
-        let signal = self.dataflow.host.signal.clone();
+        let signal = self.host.signal.clone();
         std::thread::scope(|scope| {
             let commit_each = move || {
                 for job in queue {
@@ -56,7 +57,7 @@ impl Driver {
     }
 
     fn flow(&mut self, mut pipeline: Pipeline, interval: Duration) -> Result<Ending> {
-        let signal = self.dataflow.host.signal.clone();
+        let signal = self.host.signal.clone();
         // Where a new source starts ("latest", say) must be durable before any row depends on it.
         if self.sources.keys().any(|name| !self.positions.contains_key(name)) {
             let batch = self.empty_batch()?;
@@ -92,17 +93,17 @@ impl Driver {
             let since = std::mem::replace(&mut looked, Instant::now());
             let inputs = self.new_input()?;
             let (has_input, planned, wake) =
-                (!inputs.is_empty(), self.plan(now, inputs), self.dataflow.next_wake());
+                (!inputs.is_empty(), self.plan(now, inputs), self.executor.next_wake());
             if has_input || wake.is_some_and(|wake| wake <= planned.time) || self.watermark_is_due(now) {
                 let batch = open.get_or_insert_with(|| OpenBatch::new(looked, now));
                 batch.resume(looked);
                 batch.lap("latestOffset", Instant::now());
-                let before = self.dataflow.source_rows();
+                let before = self.source_rows();
                 self.observer.stepping(true);
                 self.step(planned, batch, false)?;
-                self.dataflow.end_step()?;
+                self.executor.end_step()?;
                 self.observer.stepping(false);
-                batch.latencies.record(since.elapsed(), self.dataflow.source_rows() - before);
+                batch.latencies.record(since.elapsed(), self.source_rows() - before);
                 continue;
             }
             // While a commit is in flight, its end is the next thing to wait for, and it wakes us.
@@ -117,6 +118,10 @@ impl Driver {
             signal.wait(patience);
             looked = Instant::now();
         }
+    }
+
+    fn source_rows(&mut self) -> u64 {
+        self.executor.tally().source_rows(&self.graph.plan)
     }
 
     /// Every commit follows a step, which is where initial state is applied.
@@ -139,21 +144,15 @@ impl Driver {
         self.observer.batch_began(self.next_batch);
         batch.resume(Instant::now());
         let tally = self.judge_steps()?;
-        let (files, folder) =
-            (DeferredStore::new(self.lease.checkpoint.store.clone()), self.lease.checkpoint.root.join(STATE));
-        let to = Destination {
-            store: &files,
-            folder: &folder,
-            batch: self.next_batch,
-            attempt: &self.lease.attempt,
-        };
-        let frozen = self.dataflow.freeze(Some((to, &self.last.state)))?;
+        let files = DeferredStore::new(self.lease.checkpoint.store.clone());
+        let to = Destination { store: &files, ..self.lease.destination(self.next_batch) };
+        let frozen = self.executor.freeze(to, &self.last.state)?;
         let draft = self.draft(&batch, goes_on);
         let job = move |committer: &mut Committer| {
             files.write_out().and_then(|()| committer.commit(draft, frozen.finish()?, flush))
         };
         pipeline.jobs.send(Box::new(job)).map_err(Error::bug)?;
-        pipeline.in_flight = Some(ClosedBatch { batch, tally, usage: self.dataflow.take_usage() });
+        pipeline.in_flight = Some(ClosedBatch { batch, tally, usage: self.executor.take_usage() });
         self.flush_at = None;
         Ok(())
     }

@@ -24,7 +24,7 @@ impl Driver {
     pub(super) fn report(&mut self, before: &Commit, closed: ClosedBatch) -> Result<()> {
         let ClosedBatch { batch, tally, usage } = closed;
         self.idle_at = None;
-        let (graph, secrets) = (self.dataflow.graph.clone(), self.setting.secrets.clone());
+        let (graph, secrets) = (self.graph.clone(), self.setting.secrets.clone());
         let took = batch.began.elapsed();
         let since_previous = self.previous.replace(batch.began).map(|previous| batch.began - previous);
         // A real-time batch's rows arrived while it ran, and a micro-batch's before it began.
@@ -54,7 +54,7 @@ impl Driver {
             }
         });
         let sources: Vec<_> = sources.collect();
-        let targets = self.last.sinks.keys().zip(&self.dataflow.targets).zip(&tally.sinks);
+        let targets = self.last.sinks.keys().zip(self.targets.iter()).zip(&tally.sinks);
         let mut sinks = Vec::new();
         for ((name, target), counts) in targets {
             sinks.push(SinkProgress {
@@ -72,12 +72,8 @@ impl Driver {
                 self.observer.output(name, self.last.batch_id, &tail);
             }
         }
-        let num_dead_letters = self
-            .dataflow
-            .host
-            .dead_letters
-            .and_then(|_| sinks.pop())
-            .map_or(0, |letters| letters.num_output_rows);
+        let num_dead_letters =
+            self.host.dead_letters.and_then(|_| sinks.pop()).map_or(0, |letters| letters.num_output_rows);
         let rows = sources.iter().map(|source| source.num_input_rows).sum();
         let nodes = tally.nodes.iter().enumerate();
         let progress = Progress {
@@ -126,8 +122,8 @@ impl Driver {
         usages: Vec<wasmill_state::Usage>,
         staging: Duration,
     ) -> Vec<StateOperatorProgress> {
-        let shards = self.dataflow.parallelism() as u64;
-        let operators = self.dataflow.graph.stateful().zip(usages).map(|((node, name, blueprint), usage)| {
+        let shards = self.executor.parallelism() as u64;
+        let operators = self.graph.stateful().zip(usages).map(|((node, name, blueprint), usage)| {
             let counts = &tally.nodes[node];
             StateOperatorProgress {
                 operator_name: blueprint.name.into(),
