@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # SeaweedFS as an S3 server; see common.sh. The access key is test-key, and its secret is test-secret.
+# A bucket whose name starts with `open` also takes unsigned requests.
 . "$(dirname "$0")/common.sh"
 need curl
 
@@ -12,8 +13,10 @@ install_once "$home" install
 
 cd "$work"
 cat >identities.json <<'JSON'
-{"identities": [{"name": "test", "actions": ["Admin", "Read", "Write", "List"],
-  "credentials": [{"accessKey": "test-key", "secretKey": "test-secret"}]}]}
+{"identities": [
+  {"name": "test", "actions": ["Admin", "Read", "Write", "List"],
+   "credentials": [{"accessKey": "test-key", "secretKey": "test-secret"}]},
+  {"name": "anonymous", "actions": ["Read:open*", "Write:open*", "List:open*"]}]}
 JSON
 read -ra port <<<"$(free_ports 8)"
 # Each bucket takes volumes of its own, by default seven at a time.

@@ -1,6 +1,6 @@
 //! Drivers and workers, as real processes on loopback.
 
-mod processes;
+pub mod processes;
 
 mod failures;
 mod guards;

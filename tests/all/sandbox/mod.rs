@@ -2,7 +2,7 @@
 
 mod http;
 mod limits;
-mod mock;
+pub mod mock;
 mod queries;
 
 use std::{path::Path, sync::Arc};

@@ -8,6 +8,7 @@ mod commands;
 mod inspection;
 mod lifecycle;
 mod network;
+mod object_stores;
 mod real_time;
 mod recovery;
 mod safety;

@@ -41,9 +41,9 @@ impl Server {
     }
 
     /// The endpoint, and the bucket's name.
-    fn new_bucket(&mut self) -> (String, String) {
+    fn new_bucket(&mut self, prefix: &str) -> (String, String) {
         self.buckets += 1;
-        writeln!(self.script.stdin.as_mut().unwrap(), "bucket-{}", self.buckets).unwrap();
+        writeln!(self.script.stdin.as_mut().unwrap(), "{prefix}-{}", self.buckets).unwrap();
         (self.endpoint.clone(), self.answer())
     }
 }
@@ -57,8 +57,17 @@ pub struct Bucket {
 
 impl Bucket {
     pub fn s3() -> Self {
+        Self::s3_named("bucket")
+    }
+
+    /// It takes unsigned requests too.
+    pub fn open_s3() -> Self {
+        Self::s3_named("open")
+    }
+
+    fn s3_named(prefix: &str) -> Self {
         static SERVER: LazyLock<Mutex<Server>> = LazyLock::new(|| Server::start("s3.sh"));
-        let (endpoint, name) = SERVER.lock().new_bucket();
+        let (endpoint, name) = SERVER.lock().new_bucket(prefix);
         let options =
             json!({"endpoint": endpoint, "accessKeyId": "test-key", "secretAccessKey": "test-secret"});
         Self { root: format!("s3://{name}"), options }
@@ -66,14 +75,14 @@ impl Bucket {
 
     pub fn azure() -> Self {
         static SERVER: LazyLock<Mutex<Server>> = LazyLock::new(|| Server::start("azure.sh"));
-        let (endpoint, name) = SERVER.lock().new_bucket();
+        let (endpoint, name) = SERVER.lock().new_bucket("bucket");
         let options = json!({"endpoint": endpoint, "accountKey": "dGVzdC1zZWNyZXQ="});
         Self { root: format!("abfss://{name}@testaccount.dfs.core.windows.net"), options }
     }
 
     pub fn hdfs() -> Self {
         static SERVER: LazyLock<Mutex<Server>> = LazyLock::new(|| Server::start("hdfs.sh"));
-        let (endpoint, name) = SERVER.lock().new_bucket();
+        let (endpoint, name) = SERVER.lock().new_bucket("bucket");
         Self { root: format!("{endpoint}/{name}"), options: json!({}) }
     }
 

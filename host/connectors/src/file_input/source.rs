@@ -85,7 +85,7 @@ pub(crate) struct FileSource {
     /// The positions of the files of the range in hand that were gone when it was read.
     missing: Arc<Mutex<HashSet<usize>>>,
     /// Whether the folder has been looked for, which is worth one warning.
-    has_idled: bool,
+    has_looked: bool,
 }
 
 impl FileSource {
@@ -131,7 +131,7 @@ impl FileSource {
             warnings: Warnings::to_process_log(),
             discovery: None,
             missing: Arc::default(),
-            has_idled: false,
+            has_looked: false,
             dataset,
         })
     }
@@ -224,6 +224,7 @@ impl Source for FileSource {
         if self.ranges == 0 && self.dataset.location.is_missing()? {
             return Err(self.dataset.location.missing());
         }
+        self.has_looked = true;
         self.discovery()?.freeze()
     }
 
@@ -232,7 +233,7 @@ impl Source for FileSource {
         let files = self.choose_files()?;
         if files.is_empty() {
             let location = &self.dataset.location;
-            if !std::mem::replace(&mut self.has_idled, true) && location.is_missing()? {
+            if !std::mem::replace(&mut self.has_looked, true) && location.is_missing()? {
                 self.warnings
                     .once("no folder", || format!("waiting for {} to be created", location.root.display()));
             }

@@ -107,3 +107,19 @@ fn what_cannot_be_written_is_refused_before_the_start() {
         &["append"],
     );
 }
+
+#[test]
+fn the_driver_publishes_what_a_workers_copy_has_staged() {
+    for options in [&[][..], &[("rollSize", "1m")]] {
+        let (desk, spec, rows) = (Desk::new(), output("json", options), batch("n INT", &[r#"{"n":1}"#]));
+        let mut driver = desk.sink(&spec, &rows, ("query", 1), None);
+        let mut worker = sink(&spec, rows.schema(), &desk.build(None)).unwrap();
+        worker.take_over(&desk.run("query", 1), &driver.handover().unwrap()).unwrap();
+        let first = Batch { id: 0, time: 0 };
+        let mut writer = worker.writer(first, 0).unwrap();
+        writer.write(rows).unwrap();
+        let sealed = driver.seal(first, vec![writer.finish().unwrap()], true).unwrap();
+        driver.publish(0, &sealed).unwrap();
+        assert_eq!(desk.table(&input("json", "n INT", &[("path", "out")])).unwrap().rows, [r#"{"n":1}"#]);
+    }
+}

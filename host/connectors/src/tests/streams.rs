@@ -206,3 +206,28 @@ fn links_neither_loop_nor_leave_the_granted_folders() {
         );
     }
 }
+
+#[test]
+fn a_workers_copy_has_the_drivers_columns_and_splits_whatever_it_finds() {
+    let desk = Desk::new();
+    let line = format!("{{\"a\":\"{}\"}}", "x".repeat(600_000));
+    desk.write("in/gone", &line);
+    desk.write("in/kept", &line);
+    let spec = input("json", "", &[]);
+    let mut driver = desk.stream(&spec, None).unwrap().source;
+    driver.freeze().unwrap();
+    let range = driver.next_range().unwrap().unwrap();
+    let weights = |source: &mut dyn Source| -> Vec<u64> {
+        source.splits(&range, &first_columns(1)).unwrap().iter().map(|split| split.weight()).collect()
+    };
+    let expected = weights(&mut *driver);
+
+    fs::remove_file(desk.path("in/gone")).unwrap();
+    desk.write("in/later", r#"{"b": 1}"#);
+    let mut worker = source(&spec, &BuildContext { outline: driver.outline(), ..desk.build(None) }).unwrap();
+    assert_eq!((worker.schema(), weights(&mut *worker)), (driver.schema(), expected));
+    assert_eq!(
+        read_all(worker.splits(&range, &first_columns(1)).unwrap().split_off(1)).unwrap().rows,
+        [line]
+    );
+}
