@@ -142,8 +142,9 @@ pub(crate) fn has_code(error: &Error, code: &SqlState) -> bool {
 
 fn kind_of(code: &SqlState) -> ErrorKind {
     match code.code().get(..2) {
-        // The connection, a transaction's state, a deadlock, resources, a lock, a shutdown, I/O.
-        Some("08" | "25" | "40" | "53" | "55" | "57" | "58" | "XX") => ErrorKind::Unavailable,
+        _ if *code == SqlState::LOCK_NOT_AVAILABLE => ErrorKind::Unavailable,
+        // The connection, a transaction's state, a deadlock, resources, a shutdown, I/O.
+        Some("08" | "25" | "40" | "53" | "57" | "58" | "XX") => ErrorKind::Unavailable,
         // A missing feature, a login, a database, a schema, a name or a privilege.
         Some("0A" | "28" | "3D" | "3F" | "42") => ErrorKind::Invalid,
         _ => ErrorKind::Data,

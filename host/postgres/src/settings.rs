@@ -7,6 +7,7 @@ use tokio_postgres::{
     Config,
     config::{ChannelBinding, TargetSessionAttrs},
 };
+use twox_hash::XxHash3_128;
 use wasmill_connectors::BuildContext;
 use wasmill_model::{Options, Result, Zone, duration, refuse};
 
@@ -35,6 +36,8 @@ pub(crate) struct Settings {
     pub tls: MakeTlsConnector,
     /// `host:port/database`, which is safe to show.
     pub server: String,
+    /// A hash of the connection options: those who agree on it can share a connection.
+    pub identity: u128,
     pub search_path: Option<String>,
     pub zone: Zone,
     /// For all the hosts together, logging in included.
@@ -86,10 +89,15 @@ impl Settings {
             config.host(host).port(*port);
         }
         let shown: Vec<String> = hosts.iter().map(|(host, port)| format!("{host}:{port}")).collect();
+        let server = format!("{}/{database}", shown.join(","));
+        let chosen =
+            CONNECTION.iter().chain(tls::NAMES).chain(&["queryTimeout"]).map(|name| options.get(name));
+        let identity = XxHash3_128::oneshot(format!("{server} {:?}", chosen.collect::<Vec<_>>()).as_bytes());
         Ok(Self {
             config,
             tls,
-            server: format!("{}/{database}", shown.join(",")),
+            server,
+            identity,
             search_path: options.get("currentSchema").map(Into::into),
             zone: context.zone,
             connect_timeout: for_each_host.saturating_mul(hosts.len() as u32),

@@ -235,3 +235,15 @@ fn an_old_copy_of_the_checkpoint_is_noticed() {
     scenario.run().unwrap();
     assert_eq!(database.rows("SELECT n FROM t"), ["1", "2", "2", "3", "3"]);
 }
+
+#[test]
+fn batches_that_the_database_has_lost_are_reported() {
+    let database = Database::create();
+    // The last is empty, so the restart has nothing to send again.
+    let mut scenario = APPEND.scenario(&database, &[&[("a", 1)], &[("a", 2)], &[("a", 3)], &[]]);
+    assert_eq!(scenario.run().unwrap().logs, [""; 0]);
+    database.execute("DELETE FROM t WHERE n > 1; UPDATE wasmill_batches SET batch_id = 0");
+    scenario.add("in", json!([{"k": "a", "n": 4}]));
+    let logs = scenario.run().unwrap().logs.concat();
+    assert!(logs.contains("lost the batches from 1 to 2"), "{logs}");
+}

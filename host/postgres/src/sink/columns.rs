@@ -25,8 +25,8 @@ pub(super) struct Column {
     /// As SQL, the type that it ends up in, without any domain.
     pub stored_as: String,
     pub needs_cast: bool,
-    /// Whether the query has it as text, and whether the table has.
-    pub is_text: [bool; 2],
+    pub is_text_in_query: bool,
+    pub is_text_in_table: bool,
 }
 
 pub(super) fn list<T>(items: impl IntoIterator<Item = T>, show: impl FnMut(T) -> String) -> String {
@@ -57,7 +57,8 @@ impl Column {
             sent_as: wire.sql(&modifier),
             stored_as: wire.sql(&modifier),
             needs_cast: false,
-            is_text: [wire.element == Type::TEXT; 2],
+            is_text_in_query: wire.element == Type::TEXT,
+            is_text_in_table: wire.element == Type::TEXT,
             wire,
         }
     }
@@ -88,7 +89,8 @@ impl Column {
             sent_as: if is_direct { stored_as.clone() } else { own.sql("") },
             stored_as,
             needs_cast: !is_direct,
-            is_text: [own.element == Type::TEXT, is_text(&stored.element)],
+            is_text_in_query: own.element == Type::TEXT,
+            is_text_in_table: is_text(&stored.element),
             wire: if is_direct { Wire { element: stored.element, ..own } } else { own },
         }
     }

@@ -26,7 +26,7 @@ const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
 const MESSAGE_BYTES: usize = 256 << 10;
 const NULL: i32 = -1;
 
-pub(super) struct Copy<'a> {
+pub(super) struct Copier<'a> {
     connection: &'a Connection,
     columns: &'a [Column],
     json: WriteOptions,
@@ -34,7 +34,7 @@ pub(super) struct Copy<'a> {
     buffer: Vec<u8>,
 }
 
-impl<'a> Copy<'a> {
+impl<'a> Copier<'a> {
     pub fn start(
         connection: &'a Connection,
         table: &TableName,

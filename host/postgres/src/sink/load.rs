@@ -1,5 +1,7 @@
 //! What one batch does to one table.
 
+use std::sync::Arc;
+
 use arrow::array::RecordBatch;
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
@@ -12,14 +14,14 @@ use wasmill_model::{Error, ErrorKind, Result, Zone};
 
 use super::{
     columns::{Column, list},
-    encode::Copy,
+    encode::Copier,
     marker::{self, Marker},
     target::{self, Target},
     upsert::{self, Upsert},
 };
 use crate::{connection::Connection, names::TableName};
 
-/// A sink's part of a commit entry. It needs nothing of the query, which may since have been edited.
+/// It is stored in the commit entry, and needs nothing of the query, which may since have been edited.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Load {
@@ -65,8 +67,10 @@ pub(super) struct Run {
 }
 
 pub(super) struct Job {
-    pub run: std::sync::Arc<Run>,
+    pub run: Arc<Run>,
     pub batch_id: u64,
+    /// The batch that the marker should have before this one.
+    pub previous: Option<u64>,
     pub load: Load,
 }
 
@@ -141,7 +145,7 @@ impl Load {
             ))?;
         }
         let Route { inbox, statements } = self.route(connection, run, &target)?;
-        let mut copy = Copy::start(connection, &inbox, &target.columns, run.zone)?;
+        let mut copy = Copier::start(connection, &inbox, &target.columns, run.zone)?;
         let mut send = |rows: RecordBatch| run.context.signal.check().and_then(|()| copy.send(&rows));
         match &self.mode {
             Mode::Upsert(changes) => {
@@ -165,7 +169,7 @@ impl Load {
 impl Job {
     /// Does the job in the open transaction, unless the table has the batch already.
     pub fn apply(&self, connection: &Connection, phase: Phase) -> Result<()> {
-        let Self { run, batch_id, load } = self;
+        let Self { run, batch_id, previous, load } = self;
         let blame = |error: Error| error.context(format!("sink `{}`, table {}", run.sink, load.table));
         let (table, marker) = load.lock_marker(connection, run).map_err(blame)?;
         let rows = load.staged.rows();
@@ -184,6 +188,14 @@ impl Job {
                     marker.statement_to_set(batch_id.checked_sub(1))
                 ))));
             }
+        }
+        let found = marker.last.map(|(last, _)| last);
+        if let Some(previous) = previous.filter(|_| found < *previous) {
+            (run.context.warn)(format!(
+                "the database has lost the batches from {} to {previous} that were written to {table}, as in a \
+                 fail-over or a restore; rewind the query to write them again",
+                found.map_or(0, |last| last + 1)
+            ));
         }
         load.write(connection, run, table).map_err(|error| {
             let way_out = match phase {

@@ -18,6 +18,7 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use load::{Job, Load, Mode, Run};
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use session::Session;
 use wasmill_connectors::{
@@ -94,8 +95,18 @@ struct Running {
     session: Arc<Mutex<Session>>,
     /// The batch that `seal` last gave to the session.
     sealed: Option<u64>,
+    /// The last batch that changed the table.
+    written: Option<u64>,
     /// The last published batch's files, which recovery may need until there is a later one.
     published: Staged,
+}
+
+/// The sink's part of a commit entry.
+#[derive(Serialize, Deserialize)]
+struct Sealed {
+    /// The last batch before this one that changed the table.
+    previous: Option<u64>,
+    load: Option<Load>,
 }
 
 fn not_started() -> Error {
@@ -113,7 +124,8 @@ impl Sink for PostgresSink {
         let run = Arc::new(Run { sink: self.name.clone(), context: context.clone(), staging, zone });
         let session = Session::shared(&self.settings, context);
         session.lock().prepare(&run, &self.load)?;
-        self.running = Some(Running { run, session, sealed: None, published: Staged::default() });
+        self.running =
+            Some(Running { run, session, sealed: None, written: None, published: Staged::default() });
         Ok(())
     }
 
@@ -141,24 +153,27 @@ impl Sink for PostgresSink {
     fn seal(&mut self, batch: Batch, reports: Vec<Value>, _flush: bool) -> Result<Durable> {
         let running = self.running.as_mut().ok_or_else(not_started)?;
         let load = Load { staged: Staged::of(&reports)?, ..self.load.clone() };
-        if load.staged.rows() == 0 && !matches!(load.mode, Mode::Replace { .. }) {
-            return Ok(Durable::default());
+        let (previous, files) = (running.written, load.staged.files());
+        let load = (load.staged.rows() > 0 || matches!(load.mode, Mode::Replace { .. })).then_some(load);
+        if let Some(load) = load.clone() {
+            running.session.lock().send(Job {
+                run: running.run.clone(),
+                batch_id: batch.id,
+                previous,
+                load,
+            })?;
+            running.sealed = Some(batch.id);
         }
-        let durable = Durable { value: stored::encode(&load)?, files: load.staged.files() };
-        running.session.lock().send(Job { run: running.run.clone(), batch_id: batch.id, load })?;
-        running.sealed = Some(batch.id);
-        Ok(durable)
+        Ok(Durable { value: stored::encode(&Sealed { previous, load })?, files })
     }
 
     fn publish(&mut self, batch_id: u64, sealed: &Durable) -> Result<()> {
         let running = self.running.as_mut().ok_or_else(not_started)?;
-        if sealed.value.is_null() {
-            return Ok(());
-        }
-        let load: Load = stored::decode(&sealed.value)?;
-        let staged = load.staged.clone();
-        let recovered =
-            (running.sealed != Some(batch_id)).then(|| Job { run: running.run.clone(), batch_id, load });
+        let Sealed { previous, load } = stored::decode(&sealed.value)?;
+        running.written = load.as_ref().map(|_| batch_id).or(previous);
+        let Some(load) = load else { return Ok(()) };
+        let (staged, run) = (load.staged.clone(), running.run.clone());
+        let recovered = (running.sealed != Some(batch_id)).then_some(Job { run, batch_id, previous, load });
         running.session.lock().commit(recovered)?;
         match std::mem::replace(&mut running.published, staged) {
             earlier if earlier != running.published => running.run.staging.discard(&earlier),

@@ -42,9 +42,7 @@ impl Session {
     pub fn shared(settings: &Arc<Settings>, context: &RunContext) -> Arc<Mutex<Self>> {
         static SESSIONS: Mutex<BTreeMap<String, Weak<Mutex<Session>>>> = Mutex::new(BTreeMap::new());
 
-        // The configuration shows all but its password.
-        let Settings { config, search_path, .. } = &**settings;
-        let key = format!("{:?}", (&context.query_id, &context.attempt, config, search_path));
+        let key = format!("{} {} {}", context.query_id, context.attempt, settings.identity);
         let mut sessions = SESSIONS.lock();
         sessions.retain(|_, session| session.strong_count() > 0);
         sessions.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {

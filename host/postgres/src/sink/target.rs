@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     connection::{Connection, get},
-    names::{TableName, find_column},
+    names::{TableName, find_column, quote},
 };
 
 /// The first half of our advisory locks' keys: `wmil` in ASCII.
@@ -35,7 +35,7 @@ impl Target {
         let kept = columns.iter().filter(|column| load.mode.keeps(column.position));
         let mut definition = list(kept, |column| format!("{} {}", column.name, column.stored_as));
         if let Mode::Upsert(changes) = &load.mode {
-            let keys = list(&changes.keys, |key| crate::names::quote(schema.field(*key).name()));
+            let keys = list(&changes.keys, |key| quote(schema.field(*key).name()));
             definition += &format!(", PRIMARY KEY ({keys})");
         }
         let sequences = sequences_of(&name);

@@ -53,7 +53,9 @@ impl<'a> Upsert<'a> {
     }
 
     pub fn statements(&self, connection: &Connection) -> Result<Vec<String>> {
-        if let Some(column) = self.sequence.iter().find(|column| column.is_text[0] != column.is_text[1]) {
+        if let Some(column) =
+            self.sequence.iter().find(|column| column.is_text_in_query != column.is_text_in_table)
+        {
             refuse!(
                 "`sequenceBy` column {} is text in only one of the query and the table, so they would order it \
                  differently; cast it in the query to the table's type",
@@ -108,7 +110,7 @@ impl<'a> Upsert<'a> {
     /// Text compares by its bytes, as in Spark.
     fn stored_outranks(&self, other: impl Fn(&Column) -> String) -> String {
         let stored = list(&self.sequence, |column| {
-            format!("stored.{}{}", column.name, if column.is_text[1] { " COLLATE \"C\"" } else { "" })
+            format!("stored.{}{}", column.name, if column.is_text_in_table { " COLLATE \"C\"" } else { "" })
         });
         format!("({stored}) > ({})", list(&self.sequence, |column| other(column)))
     }
