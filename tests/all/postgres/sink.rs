@@ -1,6 +1,7 @@
 //! The sink's tables, names and refusals.
 
 use super::*;
+use crate::cluster::processes::{Worker, addresses, run};
 
 #[test]
 fn hostile_names_and_values_stay_text() {
@@ -211,4 +212,27 @@ sink: {format: postgres, options: {dbtable: t}}",
     }
     let is_gapless = "SELECT count(*) = count(DISTINCT value) AND count(*) = max(value) + 1 FROM t";
     assert_eq!(database.rows(is_gapless), ["t"]);
+}
+
+#[test]
+fn workers_read_the_table_and_stage_rows_and_upserts_keep_their_order() {
+    let database = Database::create();
+    database.execute("CREATE TABLE prices AS SELECT k, k * 1.5 AS price FROM generate_series(0, 2) k");
+    let mut scenario = scenario(
+        &database,
+        "parallelism: 4
+sources: {a: {format: json, schema: 'k INT, n INT', options: {path: in, maxFilesPerTrigger: 4}}}
+tables: {prices: {format: postgres, options: {dbtable: prices}}}
+steps: [{sql: 'SELECT k, n, CAST(price AS DOUBLE) AS price FROM a JOIN prices USING (k)'}]
+sinks:
+  log: {format: postgres, options: {dbtable: log}}
+  last: {format: postgres, keys: k, options: {dbtable: last}}",
+    );
+    for file in 0..8 {
+        scenario.add("in", (file * 6..file * 6 + 6).map(|n| json!({"k": n % 3, "n": n})).collect());
+    }
+    let workers = [(); 2].map(|()| Worker::start(&scenario.path(""), &[]));
+    run(&scenario, &addresses(&workers), &[]).expect(0, "");
+    assert_eq!(database.rows("SELECT count(*), count(DISTINCT n), sum(price) FROM log"), ["48|48|72"]);
+    assert_eq!(database.rows("TABLE last"), ["0|45|0", "1|46|1.5", "2|47|3"]);
 }

@@ -134,9 +134,6 @@ impl Load {
 
     fn write(&self, connection: &Connection, run: &Run, table: TableName) -> Result<()> {
         let target = Target::open(connection, table, self)?;
-        if !matches!(self.mode, Mode::Append) {
-            target.take_turn(connection)?;
-        }
         if let Mode::Replace { truncate } = self.mode {
             connection.execute(&format!(
                 "{} {}",

@@ -44,6 +44,10 @@ impl Target {
             connection.execute(&format!("DROP TABLE {sequences}"))?;
         }
 
+        // Before any lock on the table, which would deadlock with a TRUNCATE by the query whose turn it is.
+        if !matches!(load.mode, Mode::Append) {
+            take_turn(connection, &name)?;
+        }
         let described = describe(connection, &name)?;
         let names: Vec<&str> = described.columns().iter().map(|column| column.name()).collect();
         for column in columns.iter_mut().filter(|column| load.mode.keeps(column.position)) {
@@ -61,12 +65,12 @@ impl Target {
         let takes_copy = is_plain && columns.iter().all(|column| !column.needs_cast);
         Ok(Self { name, columns, takes_copy })
     }
+}
 
-    /// Waits until no other query is changing the table's rows. Readers and appends do not wait.
-    pub fn take_turn(&self, connection: &Connection) -> Result<()> {
-        let sql = format!("SELECT pg_advisory_xact_lock({LOCKS}, $1::regclass::oid::int4)");
-        connection.query(&sql, &[&self.name.to_string()]).map(drop)
-    }
+/// Waits until no other query is changing the table's rows. Readers and appends do not wait.
+fn take_turn(connection: &Connection, table: &TableName) -> Result<()> {
+    let sql = format!("SELECT pg_advisory_xact_lock({LOCKS}, $1::regclass::oid::int4)");
+    connection.query(&sql, &[&table.to_string()]).map(drop)
 }
 
 /// Where a table's tombstones are kept.
