@@ -9,6 +9,7 @@ mod cluster;
 mod crashes;
 mod fencing;
 mod files;
+mod iceberg;
 mod kafka;
 mod postgres;
 mod properties;

@@ -1,12 +1,21 @@
 #!/bin/sh
 # Fetches a Maven artifact with all that it needs to run, once, and prints the folder of its jars.
-# With no arguments that is the Apache Kafka broker which the tests start.
+# With no arguments that is the Apache Kafka broker which the tests start. Further arguments are more
+# artifacts for the same folder, as GROUP:NAME:VERSION[:CLASSIFIER].
 set -eu
 artifact=${1:-org.apache.kafka:kafka_2.13:4.3.2}
 tools=${WASMILL_TOOLS:-$HOME/.cache/wasmill}
-group=${artifact%%:*} version=${artifact##*:} name=${artifact#*:}
+version=${artifact##*:} name=${artifact#*:}
 name=${name%:*}
 jars=$tools/$name-$version
+[ $# -le 1 ] || jars=$jars-$(echo "$*" | cksum | cut -d ' ' -f 1)
+
+dependencies() {
+    printf '%s\n' "$artifact" "$@" | uniq | while IFS=: read -r group name version classifier; do
+        echo "<dependency><groupId>$group</groupId><artifactId>$name</artifactId><version>$version</version>"
+        echo "${classifier:+<classifier>$classifier</classifier>}</dependency>"
+    done
+}
 
 if [ ! -d "$jars" ]; then
     command -v mvn >/dev/null || { echo "fetching $artifact needs Maven and a JDK; install them" >&2; exit 1; }
@@ -18,7 +27,7 @@ if [ ! -d "$jars" ]; then
   <modelVersion>4.0.0</modelVersion>
   <groupId>wasmill</groupId><artifactId>fetch</artifactId><version>1</version>
   <dependencies>
-    <dependency><groupId>$group</groupId><artifactId>$name</artifactId><version>$version</version></dependency>
+    $(dependencies "$@")
   </dependencies>
 </project>
 POM

@@ -39,7 +39,9 @@ use wasmill_model::{
 /// For table formats, which read and write Parquet files of their own.
 pub mod files {
     pub use crate::{
-        format::{GROUP_BYTES, InputFile, OutputFile, conform_struct, parquet_codec, parquet_metadata},
+        format::{
+            GROUP_BYTES, InputFile, OutputFile, conform, conform_struct, parquet_codec, parquet_metadata,
+        },
         partition::{DEFAULT as NULL_FOLDER, escape as escape_folder},
     };
 }
@@ -59,7 +61,7 @@ pub fn source(spec: &InputSpec, context: &BuildContext) -> Result<Box<dyn Source
             return Err(unknown_format(
                 "source",
                 &spec.format,
-                &["rate", "rate-micro-batch", "socket", "http", "kafka", "delta"],
+                &["rate", "rate-micro-batch", "socket", "http", "kafka", "delta", "iceberg"],
             ));
         }
     };
@@ -73,7 +75,11 @@ pub fn source(spec: &InputSpec, context: &BuildContext) -> Result<Box<dyn Source
 pub fn table(spec: &InputSpec, context: &BuildContext) -> Result<Arc<dyn Table>> {
     match Kind::named(&spec.format.to_lowercase()) {
         Some(kind) => Ok(Arc::new(file_input::FileTable::new(kind, spec, context)?)),
-        None => Err(unknown_format("table", &spec.format, &["state", "kafka", "delta", "postgres", "jdbc"])),
+        None => Err(unknown_format(
+            "table",
+            &spec.format,
+            &["state", "kafka", "delta", "iceberg", "postgres", "jdbc"],
+        )),
     }
 }
 
@@ -96,6 +102,7 @@ pub fn sink(spec: &SinkSpec, schema: SchemaRef, context: &BuildContext) -> Resul
                 "http",
                 "kafka",
                 "delta",
+                "iceberg",
                 "postgres",
                 "jdbc",
             ];

@@ -13,6 +13,8 @@ use wasmill_sandbox::Limits;
 pub struct Request {
     pub path: String,
     pub authorized: bool,
+    /// The request line and the headers.
+    pub head: Vec<String>,
     pub body: String,
 }
 
@@ -90,6 +92,7 @@ fn read(stream: &TcpStream) -> Option<Request> {
     Some(Request {
         path: head.first()?.split(' ').nth(1)?.into(),
         authorized: header("authorization:").is_some(),
+        head,
         body,
     })
 }

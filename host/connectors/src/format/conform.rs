@@ -88,7 +88,7 @@ fn conform_rescuing(rows: &StructArray, fields: &Fields, rescued: usize, file: &
     Ok(StructArray::try_new(fields.clone(), columns, None)?)
 }
 
-fn conform(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+pub fn conform(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     use DataType::*;
     let cast = |array: &dyn Array, to: &DataType| {
         let strict = CastOptions { safe: false, ..Default::default() };

@@ -12,7 +12,7 @@ mod records;
 mod textual;
 
 use arrow::datatypes::Fields;
-pub use conform::conform_struct;
+pub use conform::{conform, conform_struct};
 pub(crate) use encode::{Encoder, WriteFormat};
 pub use encode::{GROUP_BYTES, parquet_codec};
 pub(crate) use file::Piece;
