@@ -30,21 +30,25 @@ spec:
             - serve
             - --listen=0.0.0.0:4040
             - --data=/var/lib/wasmill/data
-            - --allow-path=$(LOCATION)
+            - --checkpoints=$(STORE)/checkpoints
+            - --warehouse=$(STORE)/warehouse
+            - --allow-path=$(LAKE)
             - --workers=wasmill-workers:4050
             - --cluster-ca=/etc/wasmill/tls/ca.crt
             - --cluster-tls-name=wasmill-workers
             - --state-memory=1g
             - --query-memory=2g
           env:
-            - name: LOCATION
-              valueFrom: {configMapKeyRef: {name: wasmill, key: location}}
+            - name: STORE
+              valueFrom: {configMapKeyRef: {name: wasmill, key: store}}
+            - name: LAKE
+              valueFrom: {configMapKeyRef: {name: wasmill, key: lake}}
             - name: WASMILL_TOKEN
               valueFrom: {secretKeyRef: {name: wasmill-tokens, key: admin}}
             - name: WASMILL_CLUSTER_TOKEN
               valueFrom: {secretKeyRef: {name: wasmill-tokens, key: cluster}}
           envFrom:
-            - secretRef: {name: wasmill-storage, optional: true}
+            - secretRef: {name: wasmill-storage}
           ports:
             - {name: http, containerPort: 4040}
           startupProbe:

@@ -13,7 +13,8 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      terminationGracePeriodSeconds: 120
+      # After SIGTERM, a worker gives the driver up to 25 seconds to move its key groups away.
+      terminationGracePeriodSeconds: 40
       securityContext:
         runAsNonRoot: true
         runAsUser: 10001
@@ -32,7 +33,8 @@ spec:
           args:
             - worker
             - --listen=0.0.0.0:4050
-            - --allow-path=$(LOCATION)
+            - --allow-path=$(STORE)
+            - --allow-path=$(LAKE)
             - --tls-cert=/etc/wasmill/tls/tls.crt
             - --tls-key=/etc/wasmill/tls/tls.key
             - --cluster-ca=/etc/wasmill/tls/ca.crt
@@ -40,12 +42,14 @@ spec:
             - --state-memory=3g
             - --query-memory=3g
           env:
-            - name: LOCATION
-              valueFrom: {configMapKeyRef: {name: wasmill, key: location}}
+            - name: STORE
+              valueFrom: {configMapKeyRef: {name: wasmill, key: store}}
+            - name: LAKE
+              valueFrom: {configMapKeyRef: {name: wasmill, key: lake}}
             - name: WASMILL_CLUSTER_TOKEN
               valueFrom: {secretKeyRef: {name: wasmill-tokens, key: cluster}}
           envFrom:
-            - secretRef: {name: wasmill-storage, optional: true}
+            - secretRef: {name: wasmill-storage}
           ports:
             - {name: grpc, containerPort: 4050}
           readinessProbe:
@@ -54,11 +58,6 @@ spec:
           livenessProbe:
             tcpSocket: {port: grpc}
             failureThreshold: 6
-          lifecycle:
-            # The pod leaves the service's DNS name as it begins to end. The pause lets the driver
-            # see that and stop sending it batches before SIGTERM comes.
-            preStop:
-              exec: {command: [sleep, "45"]}
           resources:
             requests: {cpu: "4", memory: 8Gi, ephemeral-storage: 20Gi}
             limits: {cpu: "4", memory: 8Gi, ephemeral-storage: 50Gi}
