@@ -7,6 +7,7 @@ mod cli;
 mod cloud;
 mod cluster;
 mod crashes;
+mod delta;
 mod fencing;
 mod files;
 mod iceberg;

@@ -158,6 +158,9 @@ struct Line {
 
 impl Actions {
     pub fn parse(bytes: &[u8]) -> Result<Self> {
+        if bytes.trim_ascii().is_empty() {
+            return Err(Error::data("it is empty"));
+        }
         let mut actions = Self::default();
         for line in serde_json::Deserializer::from_slice(bytes).into_iter::<Line>() {
             let line = line.map_err(Error::data)?;

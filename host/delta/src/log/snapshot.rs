@@ -54,20 +54,26 @@ impl Snapshot {
     }
 
     pub fn catch_up_to(&mut self, version: Option<i64>) -> Result<()> {
-        // A log is cleaned from its old end. So while our own commit is there, a missing next one
-        // has not been made yet.
+        let next =
+            |own: &Self| if Some(own.version) == version { Ok(None) } else { own.log.read(own.version + 1) };
+        let mut found = next(self)?;
+        // A log is cleaned from its old end. So if our own commit is still there, the next one is of
+        // this table, or has not been made yet.
         let is_ahead = version.is_some_and(|version| version < self.version);
         if is_ahead || self.mark.is_none() || self.log.mark(self.version)? != self.mark {
             *self = self.log.load(version, &self.keep)?.ok_or_else(|| {
                 Error::unavailable(format!("the table {} has been deleted; start the query again", self.log))
             })?;
+            found = None;
         }
-        while Some(self.version) != version
-            && let Some(commit) = self.log.read(self.version + 1)?
-        {
+        while let Some(commit) = found {
             self.apply(&commit.actions, Some(commit.mark));
+            found = next(self)?;
         }
-        Ok(())
+        match version.filter(|version| *version != self.version) {
+            Some(version) => Err(Error::unavailable(format!("{} no longer has version {version}", self.log))),
+            None => Ok(()),
+        }
     }
 
     fn apply(&mut self, actions: &Actions, mark: Option<Mark>) {

@@ -125,7 +125,7 @@ impl Destination {
     pub fn publish(&mut self, batch: u64, sealed: Option<Sealed>) -> Result<()> {
         self.first_batch.get_or_insert(batch);
         let Some(sealed) = sealed else { return Ok(()) };
-        if self.sealed_batch == Some(batch) {
+        if self.sealed_batch == Some(batch) || (sealed.root == self.table.log.root && self.has(batch)) {
             return self.commit(batch, &sealed);
         }
         // An earlier run sealed it, maybe in another mode or for another folder. Or the table has moved.
@@ -171,7 +171,16 @@ impl Destination {
             if self.has(batch) {
                 return Ok(());
             }
-            let Some(mut actions) = self.actions(batch, sealed)? else { return Ok(()) };
+            let mut actions = match self.actions(batch, sealed) {
+                Ok(Some(actions)) => actions,
+                // A file was compacted and vacuumed while it was being merged.
+                Err(error)
+                    if error.is_missing() && self.table.log.read(self.table.version + 1)?.is_some() =>
+                {
+                    continue;
+                }
+                other => return other.map(drop),
+            };
             let mut removed: Vec<_> = actions.removes.iter().map(|file| file.path.clone()).collect();
             removed.sort_unstable();
             let tolerates = |other: &Actions| match sealed.intent.mode {
