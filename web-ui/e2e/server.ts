@@ -9,10 +9,34 @@ const CHECKOUT = resolve(import.meta.dirname, "../..");
 export const REFERENCE = join(CHECKOUT, "dist/reference-rust.wasm");
 export const PROBE = join(CHECKOUT, "dist/guests/probe.wasm");
 
+const CLUSTER_TOKEN = "made-up";
+
 export interface ServerOptions {
   prefix?: string;
   token?: string;
   flags?: string[];
+}
+
+/** Where a process that was given a free port says that it listens. */
+function addressOf(child: ChildProcess): Promise<string> {
+  let said = "";
+  return new Promise((resolve, reject) => {
+    child.stderr!.on("data", (text: Buffer) => {
+      said += text.toString();
+      const address = /listening on \D*(127\.0\.0\.1:\d+)\D/.exec(said);
+      if (address) resolve(address[1]!);
+    });
+    child.on("error", reject).on("close", () => reject(new Error(`The process ended:\n${said}`)));
+  });
+}
+
+/** A real `wasmill worker`, which may use the folders of the tests' servers. */
+export async function startWorker(): Promise<{ address: string; child: ChildProcess }> {
+  const child = spawn(process.env.WASMILL!, ["worker", "--listen", "127.0.0.1:0", "--allow-path", tmpdir()], {
+    env: { ...process.env, WASMILL_CLUSTER_TOKEN: CLUSTER_TOKEN },
+    stdio: ["ignore", "ignore", "pipe"],
+  });
+  return { address: await addressOf(child), child };
 }
 
 /** A real `wasmill serve`, on a free port and an empty folder. */
@@ -35,19 +59,12 @@ export class Server {
     if (prefix) command.push("--base-path", prefix);
     if (WASMILL_UI_DIR) command.push("--ui-dir", WASMILL_UI_DIR);
     const child = spawn(WASMILL, command, {
-      env: { ...environment, WASMILL_TOKEN: token },
+      env: { ...environment, WASMILL_TOKEN: token, WASMILL_CLUSTER_TOKEN: CLUSTER_TOKEN },
       stdio: ["ignore", "ignore", "pipe"],
     });
     const server = new Server(child, folder, token);
-    const origin = await new Promise<string>((resolve, reject) => {
-      child.stderr.on("data", (text: Buffer) => {
-        server.log += text.toString();
-        const address = /(http:\/\/127\.0\.0\.1:[1-9]\d*)\D/.exec(server.log);
-        if (address) resolve(address[1]!);
-      });
-      child.on("error", reject).on("close", () => reject(new Error(`The server ended:\n${server.log}`)));
-    });
-    server.url = `${origin}${prefix}/`;
+    child.stderr.on("data", (text: Buffer) => (server.log += text.toString()));
+    server.url = `http://${await addressOf(child)}${prefix}/`;
     return server;
   }
 

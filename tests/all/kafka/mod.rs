@@ -2,6 +2,7 @@
 
 mod avro;
 pub mod broker;
+mod cluster;
 mod crashes;
 mod server;
 mod sink;

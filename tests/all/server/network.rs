@@ -43,7 +43,8 @@ fn connectors_reach_only_the_addresses_that_the_operator_lists() {
         let query = format!("name: q\n{query}");
         let preview = json!({"query": query}).to_string();
         for (path, body) in [("queries", &query), ("preview", &preview)] {
-            api.call("POST", path, body).refused(400, "invalid_request", "--allow-connect ${secret:HIDDEN}");
+            let problem = api.call("POST", path, body).refused(400, "invalid_request", "--allow-connect");
+            assert!(!query.contains("HIDDEN") || !problem.to_string().contains(&no.to_string()), "{problem}");
         }
     }
     other.set_nonblocking(true).unwrap();

@@ -5,7 +5,10 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::harness::{Client, Server, column, reading, wasmill};
-use crate::support::eventually;
+use crate::{
+    cluster::processes::{TOKEN, Worker},
+    support::{Bucket, eventually},
+};
 
 fn reader(name: &str, table: &str) -> String {
     format!("name: {name}\nsources: {{t: {{table: {table}}}}}\nsink: {{format: memory}}\n")
@@ -254,4 +257,55 @@ fn the_commands_share_a_warehouse_with_a_server() {
     assert!(run(&["table", "drop", "price"], 2).contains("did you mean `prices`"));
     run(&["table", "drop", "prices"], 0);
     assert_eq!(run(&["table", "list", "--json"], 0), "[]\n");
+}
+
+#[test]
+fn the_warehouse_may_be_in_an_object_store() {
+    let bucket = Bucket::s3();
+    let (warehouse, variables) = (bucket.url("tables"), bucket.environment());
+    let variables = variables.each_ref().map(|(name, value)| (*name, value.as_str()));
+    let server =
+        Server::start_with(&["--warehouse", &warehouse, "--table-retention", "0 seconds"], &variables);
+    let api = &server.api;
+    write_numbers(api, 0..2);
+    api.deploy(&reader("r", "t"));
+    await_numbers(api, "r", 0..2);
+    let by_path = format!(
+        "name: q\nsources: {{t: {{format: delta, options: {{path: '{warehouse}/t'}}}}}}\nsink: {{format: noop}}"
+    );
+    api.call("POST", "queries", by_path).refused(400, "invalid_request", "--allow-path");
+    ["r", "w"].iter().for_each(|name| drop(api.call("DELETE", &format!("queries/{name}"), "").expect(200)));
+    assert_eq!(api.post("tables/t/maintain", "")["filesCompacted"], 2);
+    await_numbers(api, "t", 0..2);
+    assert_eq!(api.get("tables/t")["location"], bucket.url("tables/t"));
+    api.call("DELETE", "tables/t", "").expect(204);
+    assert!(bucket.store().stat(&bucket.path("tables/t")).unwrap().is_none());
+}
+
+#[test]
+fn workers_write_and_read_named_tables() {
+    let worker = Worker::start(&std::env::temp_dir(), &[]);
+    let server = Server::start_with(&["--workers", &worker.address], &[("WASMILL_CLUSTER_TOKEN", TOKEN)]);
+    write_numbers(&server.api, 0..2);
+    server.api.deploy("name: r\nsources: {t: {table: t}}\nsink: {table: copy}");
+    server.api.await_state("r", "running");
+    await_numbers(&server.api, "copy", 0..2);
+    let listed = wasmill().args(["workers", "--server", &server.api.url]).output().unwrap();
+    assert!(String::from_utf8(listed.stdout).unwrap().contains(&format!("\n{}  ready  ", worker.address)));
+}
+
+#[test]
+fn a_tables_own_retention_wins_over_the_servers_and_gives_way_to_the_apis() {
+    let server = Server::start(&["--table-retention", "1 hour"]);
+    let api = &server.api;
+    api.deploy(&reading(
+        "w",
+        "n INT",
+        "sink: {table: t, options: {delta.deletedFileRetentionDuration: interval 30 days}}",
+    ));
+    api.await_state("w", "running");
+    let set = |body: &str| api.call("PUT", "tables/t", body);
+    assert_eq!(set(r#"{"retentionSeconds": 60}"#).expect(200)["retentionSeconds"], 60);
+    assert_eq!(set("{}").expect(200)["retentionSeconds"], 30 * 86_400);
+    set(&json!({"retentionSeconds": u64::MAX}).to_string()).refused(400, "invalid_request", "at most");
 }
