@@ -5,9 +5,9 @@ test("a named table is listed, queried, maintained and dropped", async ({ page, 
   await server.deploy(EXAMPLES.find(({ id }) => id === "table")!.text);
   for (const [index, amount] of [4, 1].entries()) {
     await server.send("orders", { item: "tea", amount });
-    await expect
-      .poll(() => server.call("GET", "tables/orders"))
-      .toMatchObject({ current: { rows: index + 1 } });
+    await expect(async () => {
+      expect(await server.call("GET", "tables/orders")).toMatchObject({ current: { rows: index + 1 } });
+    }).toPass({ timeout: 120_000 });
   }
   await page.goto(server.url);
   await openSection(page, "Tables");

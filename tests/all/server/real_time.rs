@@ -22,7 +22,7 @@ fn posting_to(receiver: &Receiver) -> String {
 }
 
 #[test]
-fn rows_leave_before_the_commit_whose_progress_has_their_latency() {
+fn an_http_sink_sends_rows_before_the_commit() {
     let receiver = Receiver::start(200);
     let server = Server::start(&["--allow-http", &receiver.origin]);
     let api = &server.api;
@@ -31,8 +31,14 @@ fn rows_leave_before_the_commit_whose_progress_has_their_latency() {
         api.post("streams/q", json!({"n": n}).to_string());
         assert_eq!(receiver.await_deliveries(n)[n - 1].body, json!([{"n": n}]).to_string());
     }
-    api.post("queries/q/stop", "");
-    let last = &api.get("queries/q")["lastProgress"];
+}
+
+#[test]
+fn the_progress_and_the_metrics_have_latency_percentiles() {
+    let server = Server::start(&[]);
+    let api = &server.api;
+    api.deploy(&reading("q", "n INT", "sink: {format: noop}\ntrigger: {realTime: 20 ms}"));
+    let last = &api.feed("q", json!([{"n": 1}, {"n": 2}]))["lastProgress"];
     assert_eq!((&last["numInputRows"], &last["sources"][0]["backlog"]["rows"]), (&json!(2), &json!(0)));
     let latency = ["p50", "p90", "p99", "max"].map(|name| last["latencyMs"][name].as_f64().unwrap());
     assert!(latency[0] > 0.0 && latency.is_sorted(), "{latency:?}");

@@ -23,7 +23,10 @@ fn write_numbers(api: &Client, numbers: std::ops::Range<i32>) {
 #[track_caller]
 fn await_numbers(api: &Client, table: &str, numbers: std::ops::Range<i32>) {
     let found = eventually(table, || {
-        let rows = api.sql("sql", &format!("SELECT n FROM {table} ORDER BY n"));
+        // The table appears when its query has started.
+        let reply =
+            api.call("POST", "sql", json!({"sql": format!("SELECT n FROM {table} ORDER BY n")}).to_string());
+        let rows = Some(reply).filter(|reply| reply.status != 400)?.expect(200)["rows"].take();
         (rows.as_array().unwrap().len() >= numbers.len()).then(|| column(&rows, "n"))
     });
     assert_eq!(found, Value::from_iter(numbers));
@@ -253,6 +256,7 @@ fn the_commands_share_a_warehouse_with_a_server() {
     assert!(
         run(&["sql", sql, "--json"], 0).ends_with("{\"item\":\"tea\",\"price\":12345678901234567890.50}\n")
     );
+    assert_eq!(run(&["sql", "SELECT 1 AS a, 2 AS a"], 0), "a  a\n1  2\n");
     assert!(run(&["table", "maintain", "prices"], 0).contains("vacuumed 0"));
     assert!(run(&["table", "drop", "price"], 2).contains("did you mean `prices`"));
     run(&["table", "drop", "prices"], 0);
@@ -288,7 +292,6 @@ fn workers_write_and_read_named_tables() {
     let server = Server::start_with(&["--workers", &worker.address], &[("WASMILL_CLUSTER_TOKEN", TOKEN)]);
     write_numbers(&server.api, 0..2);
     server.api.deploy("name: r\nsources: {t: {table: t}}\nsink: {table: copy}");
-    server.api.await_state("r", "running");
     await_numbers(&server.api, "copy", 0..2);
     let listed = wasmill().args(["workers", "--server", &server.api.url]).output().unwrap();
     assert!(String::from_utf8(listed.stdout).unwrap().contains(&format!("\n{}  ready  ", worker.address)));

@@ -66,7 +66,11 @@ type Share = WorkerQuery & { address: string };
 
 const SHARES: Column<Share>[] = [
   { title: "Query", sortBy: ({ name }) => name, cell: ({ name }) => <QueryLinks names={[name]} /> },
-  { title: "Worker", className: "mono", sortBy: ({ address }) => address, cell: ({ address }) => address },
+  {
+    title: "Worker",
+    sortBy: ({ address }) => address,
+    cell: ({ address }) => <span className="mono">{address}</span>,
+  },
   {
     title: "Key groups",
     sortBy: ({ keyGroups }) => keyGroups,

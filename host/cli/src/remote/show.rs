@@ -30,7 +30,8 @@ pub fn grid<Row: AsRef<[String]>>(heading: &[&str], rows: impl Iterator<Item = R
     let heading: Vec<_> = heading.iter().map(|title| plain(title)).collect();
     let rows: Vec<_> = rows.collect();
     let all = || std::iter::once(&heading[..]).chain(rows.iter().map(Row::as_ref));
-    let width = |column: usize| all().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let width =
+        |column: usize| all().filter_map(|row| Some(row.get(column)?.chars().count())).max().unwrap_or(0);
     let widths: Vec<_> = (0..heading.len()).map(width).collect();
     let line = |row: &[String]| {
         let padded =

@@ -1,7 +1,11 @@
 //! `wasmill table` and `wasmill sql`.
 
-use std::{collections::HashMap, process::ExitCode};
+use std::{fmt, process::ExitCode};
 
+use serde::{
+    Deserialize, Deserializer,
+    de::{IgnoredAny, MapAccess, Visitor},
+};
 use serde_json::{Value, json, value::RawValue};
 use ureq::http::Method;
 use wasmill_model::{Error, Result};
@@ -125,9 +129,6 @@ pub struct Sql {
     server: client::Args,
 }
 
-/// Fields that stay as they were written, so that a decimal keeps its digits.
-type Fields<'a> = HashMap<String, &'a RawValue>;
-
 impl Sql {
     pub fn run(self) -> Result<ExitCode> {
         let request = json!({"sql": self.sql, "limit": self.limit}).to_string();
@@ -137,21 +138,46 @@ impl Sql {
             say("warning: there are more rows than these; raise `--limit`");
         }
         let odd = |error| Error::unavailable(format!("the server's reply holds no rows: {error}"));
-        let fields: Fields = serde_json::from_slice(&bytes).map_err(odd)?;
-        let rows = fields.get("rows").map_or("", |rows| rows.get());
         if self.json {
-            let rows: Vec<&RawValue> = serde_json::from_str(rows).map_err(odd)?;
+            let Exact::<&RawValue> { rows } = serde_json::from_slice(&bytes).map_err(odd)?;
             return print(rows.iter().map(|row| format!("{row}\n")).collect::<String>());
         }
+        let Exact::<Cells> { rows } = serde_json::from_slice(&bytes).map_err(odd)?;
         let names: Vec<_> = items(&answer["columns"]).filter_map(|column| column["name"].as_str()).collect();
-        let cell = |value: Option<&&RawValue>| match value.map_or("null", |value| value.get()) {
-            "null" => "NULL".into(),
-            json => plain(&serde_json::from_str::<String>(json).unwrap_or_else(|_| json.into())),
-        };
-        let rows: Vec<Fields> = serde_json::from_str(rows).map_err(odd)?;
-        print(grid(
-            &names,
-            rows.iter().map(|row| Vec::from_iter(names.iter().map(|name| cell(row.get(*name))))),
-        ))
+        print(grid(&names, rows.into_iter().map(|row| row.0)))
+    }
+}
+
+/// Rows that have not been through `Value`, in which a decimal would lose digits.
+#[derive(Deserialize)]
+struct Exact<Row> {
+    rows: Vec<Row>,
+}
+
+/// A row's values by position, since two columns may have one name.
+#[derive(Default)]
+struct Cells(Vec<String>);
+
+impl<'de> Deserialize<'de> for Cells {
+    fn deserialize<D: Deserializer<'de>>(row: D) -> Result<Self, D::Error> {
+        row.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Cells {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a row")
+    }
+
+    fn visit_map<M: MapAccess<'de>>(mut self, mut row: M) -> Result<Self, M::Error> {
+        while let Some((IgnoredAny, value)) = row.next_entry::<_, &RawValue>()? {
+            self.0.push(match value.get() {
+                "null" => "NULL".into(),
+                json => plain(&serde_json::from_str::<String>(json).unwrap_or_else(|_| json.into())),
+            });
+        }
+        Ok(self)
     }
 }

@@ -106,14 +106,16 @@ function Console({ table }: { table: NamedTable }) {
     );
   return (
     <SqlConsole tables={[table]} run={run}>
-      <input
-        type="number"
-        min={0}
-        aria-label="As of version"
-        placeholder="Newest version"
-        value={version}
-        onChange={(event) => setVersion(event.target.value)}
-      />
+      <label className="row muted">
+        As of version
+        <input
+          type="number"
+          min={0}
+          placeholder="newest"
+          value={version}
+          onChange={(event) => setVersion(event.target.value)}
+        />
+      </label>
     </SqlConsole>
   );
 }
