@@ -103,6 +103,7 @@ impl DriverArgs {
 
 /// `private` are the folders of compiled code and spilled state, which no query may reach.
 pub fn work(args: WorkerArgs, runtime: Arc<Runtime>, private: Vec<PathBuf>) -> Result<ExitCode> {
+    crate::logging::to_stderr();
     let identity = match args.tls_cert.zip(args.tls_key) {
         Some((certificate, key)) => {
             Some(Identity { certificate: read_pem(&certificate)?, key: read_pem(&key)? })
