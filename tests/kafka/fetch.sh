@@ -31,7 +31,9 @@ if [ ! -d "$jars" ]; then
   </dependencies>
 </project>
 POM
-    mvn --batch-mode --quiet --strict-checksums --file "$work/pom.xml" -Dmaven.repo.local="$tools/maven" \
+    # Maven's repository is not safe for two processes at once.
+    flock "$tools/maven.lock" mvn --batch-mode --quiet --strict-checksums \
+        --file "$work/pom.xml" -Dmaven.repo.local="$tools/maven" \
         org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies \
         -DincludeScope=runtime -DoutputDirectory="$work/jars" >&2
     # Whoever loses a race for the name has fetched the same jars.
