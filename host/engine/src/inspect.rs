@@ -49,7 +49,7 @@ pub fn state_tables(
                 kind: "",
                 key,
                 value,
-                ordered: false,
+                scans: wasmill_state::Scans::Never,
                 evolves: false,
             },
             budget: runtime.state_budget.clone(),

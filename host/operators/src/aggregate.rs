@@ -10,13 +10,14 @@ use arrow::{
 use wasmill_model::{OutputMode, Result, time::Micros, types::field};
 use wasmill_sql::{AggregateCall, Aggregation, Node};
 use wasmill_state::{
-    Entry, NEVER, OperatorState, Table,
+    Entry, Key, NEVER, OperatorState, Table,
     codec::{Decoder, Encoder},
     key_group,
 };
 
 use crate::{
-    Blueprint, Chunk, OUTPUT_ROWS, Operator, Routing, Step, batch, event_time::Expiries, layout, pick,
+    Blueprint, Chunk, Combiner, OUTPUT_ROWS, Operator, Routing, Step, batch, event_time::Expiries, layout,
+    pick,
 };
 
 pub(crate) fn blueprint(aggregation: &Aggregation, node: &Node) -> Blueprint {
@@ -31,10 +32,11 @@ pub(crate) fn blueprint(aggregation: &Aggregation, node: &Node) -> Blueprint {
     };
     Blueprint {
         fingerprint: calls.fingerprint(aggregation),
+        combiner: Combiner::new(aggregation, &calls, node),
         tables: vec![layout("aggregate", keys, calls.state)],
         reads_changes: node.mode == OutputMode::Update,
         follows_watermark: node.mode != OutputMode::Complete,
-        ..Blueprint::of("stateStoreSave", vec![routing], operator)
+        ..Blueprint::of("stateStoreSave", vec![routing.clone(), Routing { late: None, ..routing }], operator)
     }
 }
 
@@ -71,24 +73,26 @@ impl Calls {
         format!("[{}] over groups that {closing}", names.join(", "))
     }
 
-    /// The states of `total` groups, from stored states and new rows, each with its group.
+    /// The states of `total` groups, from earlier states and new rows, each with its group.
     pub fn fold(
         &self,
-        stored: (&[ArrayRef], &[usize]),
+        earlier: &[(&[ArrayRef], &[usize])],
         rows: Option<(&RecordBatch, &[usize])>,
         total: usize,
-    ) -> Result<Encoder> {
+    ) -> Result<Vec<ArrayRef>> {
         let mut states = Vec::with_capacity(self.state.len());
         for (call, columns) in &self.calls {
             let mut accumulator = call.function.accumulator()?;
-            accumulator.merge(&stored.0[columns.clone()], stored.1, total)?;
+            for (state, groups) in earlier {
+                accumulator.merge(&state[columns.clone()], groups, total)?;
+            }
             if let Some((rows, groups)) = rows {
                 let filter = call.filter.map(|column| rows.column(column).as_boolean());
                 accumulator.update(&pick(rows, &call.arguments), groups, filter, total)?;
             }
             states.extend(accumulator.state()?);
         }
-        Encoder::values(&states)
+        Ok(states)
     }
 
     /// Output rows from key columns and one state for each.
@@ -107,7 +111,7 @@ impl Calls {
 pub(crate) fn store(
     table: &mut Table,
     mode: OutputMode,
-    key: &[u8],
+    key: Key,
     value: &[u8],
     expiry: Micros,
 ) -> Result<()> {
@@ -142,23 +146,29 @@ struct Aggregator {
 }
 
 impl Operator for Aggregator {
-    fn push(&mut self, _: usize, chunk: Chunk, state: &mut OperatorState, _: &mut Step) -> Result<()> {
+    /// The second input has the rows of the [`Combiner`].
+    fn push(&mut self, input: usize, chunk: Chunk, state: &mut OperatorState, _: &mut Step) -> Result<()> {
         let distinct = chunk.distinct();
+        distinct.prefetch(state, 0);
         let (mut stored, mut stored_groups) = (Decoder::new(&self.calls.state)?, Vec::new());
-        for (number, (group, row)) in distinct.firsts.iter().enumerate() {
-            if let Some(entry) = state.group(*group)[0].get(chunk.keys.get(*row))? {
+        for (number, (key, group, _)) in distinct.keys(&chunk).enumerate() {
+            if let Some(entry) = state.group(group)[0].get(key)? {
                 stored.push(entry.value)?;
                 stored_groups.push(number);
             }
         }
-        let rows = Some((&chunk.rows, &distinct.of_row[..]));
-        let states = self.calls.fold((&stored.finish()?, &stored_groups), rows, distinct.firsts.len())?;
+        let (stored, total) = (stored.finish()?, distinct.firsts.len());
+        let (stored, groups) = ((&stored[..], &stored_groups[..]), &distinct.of_row[..]);
+        let states = match input {
+            0 => self.calls.fold(&[stored], Some((&chunk.rows, groups)), total)?,
+            _ => {
+                self.calls.fold(&[stored, (&chunk.rows.columns()[self.keys.len()..], groups)], None, total)?
+            }
+        };
         let expiries = Expiries::new(&chunk.rows, self.event_time.map(|column| (column, 0)))?;
-        let mut value = Vec::new();
-        for (number, (group, row)) in distinct.firsts.into_iter().enumerate() {
-            value.clear();
-            states.write(number, &mut value);
-            store(&mut state.group(group)[0], self.mode, chunk.keys.get(row), &value, expiries.of(row))?;
+        let values = Encoder::values(&states)?.rows(total);
+        for ((key, group, row), value) in distinct.keys(&chunk).zip(values.iter()) {
+            store(&mut state.group(group)[0], self.mode, key, value, expiries.of(row))?;
         }
         Ok(())
     }
@@ -195,9 +205,9 @@ impl Aggregator {
             Some(entry) => value.extend_from_slice(entry.value),
             None => {
                 let nothing = Decoder::new(&self.calls.state)?.finish()?;
-                self.calls.fold((&nothing, &[]), None, 1)?.write(0, &mut value);
+                Encoder::values(&self.calls.fold(&[(&nothing, &[])], None, 1)?)?.write(0, &mut value);
             }
         }
-        store(table, self.mode, &[], &value, NEVER)
+        store(table, self.mode, (&[]).into(), &value, NEVER)
     }
 }

@@ -1,13 +1,13 @@
 //! The exchange: rows are sorted by key group where they are produced, and each shard then gathers
 //! its groups one after another. An operator thus works on a few small tables at a time.
 
-use std::{hash::BuildHasher, ops::Range};
+use std::ops::Range;
 
 use arrow::{array::RecordBatch, compute::concat_batches};
-use hashbrown::{DefaultHashBuilder, HashTable, hash_table::Entry};
+use hashbrown::{HashTable, hash_table::Entry};
 use wasmill_model::Result;
 use wasmill_state::{
-    KEY_GROUPS,
+    KEY_GROUPS, Key, KeyHash, OperatorState,
     codec::{Encoder, Rows},
     key_group,
 };
@@ -76,6 +76,7 @@ pub struct Distinct {
     pub of_row: Vec<usize>,
     /// Each key's group and first row.
     pub firsts: Vec<(usize, usize)>,
+    pub hashes: Vec<KeyHash>,
 }
 
 impl Chunk {
@@ -128,35 +129,50 @@ impl Chunk {
     }
 
     pub fn distinct(&self) -> Distinct {
-        let hasher = DefaultHashBuilder::default();
         let mut seen: HashTable<u32> = HashTable::new();
-        let mut distinct = Distinct { of_row: Vec::with_capacity(self.keys.len()), firsts: Vec::new() };
+        let (mut of_row, mut firsts, mut hashes) =
+            (Vec::with_capacity(self.keys.len()), Vec::new(), Vec::new());
         for (group, rows) in &self.groups {
-            let key_of = |row: &u32| self.keys.get(*row as usize);
             seen.clear();
-            seen.reserve(rows.len(), |row| hasher.hash_one(key_of(row)));
-            for row in rows.clone() {
-                let key = self.keys.get(row);
-                let number = match seen.entry(
-                    hasher.hash_one(key),
-                    |other| key_of(other) == key,
-                    |row| hasher.hash_one(key_of(row)),
-                ) {
-                    Entry::Occupied(first) => distinct.of_row[*first.get() as usize],
-                    Entry::Vacant(place) => {
-                        place.insert(row as u32);
-                        distinct.firsts.push((*group, row));
-                        distinct.firsts.len() - 1
-                    }
+            seen.reserve(rows.len(), |_| 0);
+            of_row.extend(rows.clone().map(|row| {
+                let key = Key::from(self.keys.get(row));
+                let is_it = |number: &u32| {
+                    let (_, first): (usize, usize) = firsts[*number as usize];
+                    hashes[*number as usize] == key.hash && self.keys.get(first) == key.bytes
                 };
-                distinct.of_row.push(number);
-            }
+                match seen.entry(key.hash.spread(), is_it, |number| KeyHash::spread(hashes[*number as usize]))
+                {
+                    Entry::Occupied(number) => *number.get() as usize,
+                    Entry::Vacant(place) => {
+                        place.insert(firsts.len() as u32);
+                        firsts.push((*group, row));
+                        hashes.push(key.hash);
+                        firsts.len() - 1
+                    }
+                }
+            }));
         }
-        distinct
+        Distinct { of_row, firsts, hashes }
     }
 }
 
 impl Distinct {
+    /// Each key with its group and first row.
+    pub fn keys<'a>(&'a self, chunk: &'a Chunk) -> impl Iterator<Item = (Key<'a>, usize, usize)> {
+        let key = |(&(group, row), &hash)| (Key { bytes: chunk.keys.get(row), hash }, group, row);
+        self.firsts.iter().zip(&self.hashes).map(key)
+    }
+
+    /// Tells one of the operator's tables, in every key group, that the keys are about to be used.
+    pub fn prefetch(&self, state: &mut OperatorState, table: usize) {
+        let mut hashes = &self.hashes[..];
+        for keys in self.firsts.chunk_by(|a, b| a.0 == b.0) {
+            state.group(keys[0].0)[table]
+                .prefetch(hashes.split_off(..keys.len()).expect("a hash for each key"));
+        }
+    }
+
     /// The rows sorted by key, and for each key where its rows end in that order.
     pub fn runs(&self) -> (Vec<u32>, Vec<usize>) {
         runs(&self.of_row, self.firsts.len())

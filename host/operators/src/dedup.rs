@@ -7,7 +7,7 @@ use arrow::{
 };
 use wasmill_model::Result;
 use wasmill_sql::Dedup;
-use wasmill_state::OperatorState;
+use wasmill_state::{Key, OperatorState};
 
 use crate::{Blueprint, Chunk, Operator, Routing, Step, event_time::Expiries, layout};
 
@@ -26,8 +26,17 @@ impl Operator for Dedup {
     fn push(&mut self, _: usize, chunk: Chunk, state: &mut OperatorState, step: &mut Step) -> Result<()> {
         let expiries = Expiries::new(&chunk.rows, self.expiry)?;
         let mut firsts = BooleanBufferBuilder::new(chunk.keys.len());
-        for (group, row) in chunk.each_row() {
-            firsts.append(state.group(group)[0].put_if_absent(chunk.keys.get(row), &[], expiries.of(row))?);
+        for (group, rows) in &chunk.groups {
+            let table = &mut state.group(*group)[0];
+            let hashes: Vec<_> = rows.clone().map(|row| Key::from(chunk.keys.get(row)).hash).collect();
+            table.prefetch(&hashes);
+            for (row, hash) in rows.clone().zip(hashes) {
+                firsts.append(table.put_if_absent(
+                    Key { bytes: chunk.keys.get(row), hash },
+                    &[],
+                    expiries.of(row),
+                )?);
+            }
         }
         step.output.rows(filter_record_batch(&chunk.rows, &BooleanArray::from(firsts.finish()))?)
     }

@@ -6,6 +6,7 @@
 
 mod aggregate;
 mod chunk;
+mod combine;
 mod dedup;
 mod event_time;
 mod join;
@@ -22,6 +23,7 @@ use arrow::{
     datatypes::SchemaRef,
 };
 pub use chunk::{Chunk, Distinct, Routed};
+pub use combine::Combiner;
 pub use event_time::event_times;
 pub use join::Lookup;
 pub use unnest::unnest;
@@ -29,7 +31,7 @@ use wasmill_expr::Expr;
 use wasmill_model::{Result, time::Micros};
 use wasmill_sandbox::Runner;
 use wasmill_sql::{Function, Node, Op, Plan};
-use wasmill_state::{Layout, OperatorState};
+use wasmill_state::{Layout, OperatorState, Scans};
 
 /// The most rows that an operator gathers before passing them on.
 pub const OUTPUT_ROWS: usize = 16_384;
@@ -43,6 +45,8 @@ pub struct Blueprint {
     /// cannot use state that was stored under another.
     pub fingerprint: String,
     pub inputs: Vec<Routing>,
+    /// It turns rows for the first input into fewer for the second.
+    pub combiner: Option<Combiner>,
     pub tables: Vec<Layout>,
     /// It calls [`wasmill_state::Table::take_noted`].
     pub reads_changes: bool,
@@ -146,6 +150,7 @@ impl Blueprint {
             name,
             fingerprint: String::new(),
             inputs,
+            combiner: None,
             tables: Vec::new(),
             reads_changes: false,
             holds_input: false,
@@ -190,7 +195,7 @@ fn layout(
         kind,
         key: schema(key),
         value: schema(value),
-        ordered: false,
+        scans: Scans::Never,
         evolves: false,
     }
 }

@@ -12,8 +12,8 @@ use arrow::{
 use wasmill_model::{OutputMode, Result, time::Micros, types::field};
 use wasmill_sql::{Aggregation, Node};
 use wasmill_state::{
-    Entry, Layout, NEVER, OperatorState,
-    codec::{Decoder, read_i64, write_i64},
+    Entry, Layout, NEVER, OperatorState, Scans,
+    codec::{Decoder, Encoder, I64_BYTES, read_i64, write_i64},
 };
 
 use crate::{
@@ -36,7 +36,7 @@ pub(crate) fn blueprint(aggregation: &Aggregation, node: &Node) -> Blueprint {
     let closes = aggregation.event_time.is_some();
     Blueprint {
         fingerprint: calls.fingerprint(aggregation),
-        tables: vec![Layout { ordered: true, ..table }],
+        tables: vec![Layout { scans: Scans::Families { suffix: I64_BYTES }, ..table }],
         reads_changes: node.mode == OutputMode::Update,
         follows_watermark: closes,
         ..Blueprint::of(
@@ -73,22 +73,23 @@ impl Operator for Sessions {
         let [starts, ends] =
             [0, 1].map(|i| windows.column(i).as_primitive::<TimestampMicrosecondType>().values());
         let distinct = chunk.distinct();
+        distinct.prefetch(state, 0);
         let (mut order, run_ends) = distinct.runs();
 
         let mut sessions: Vec<Session> = Vec::new();
         let (mut stored, mut session_of_stored) = (Decoder::new(&self.calls.state)?, Vec::new());
         let mut session_of_row = Vec::with_capacity(order.len());
         let (mut old, mut key) = (Vec::new(), Vec::new());
-        for (&(group, row), run_end) in distinct.firsts.iter().zip(run_ends) {
+        for ((family, group, row), run_end) in distinct.keys(&chunk).zip(run_ends) {
             let rows = &mut order[session_of_row.len()..run_end];
             rows.sort_by_key(|row| starts[*row as usize]);
             let (from, to) = (
                 starts[rows[0] as usize],
                 rows.iter().map(|row| ends[*row as usize]).fold(Micros::MIN, Micros::max),
             );
-            let (prefix, table) = (chunk.keys.get(row), &mut state.group(group)[0]);
+            let (prefix, table) = (family.bytes, &mut state.group(group)[0]);
             old.clear();
-            table.scan(prefix, None, &mut |mut entry| {
+            table.scan_family(family, |mut entry| {
                 let (start, end) = (read_i64(&mut &entry.key[prefix.len()..])?, read_i64(&mut entry.value)?);
                 if start <= to && end >= from {
                     stored.push(entry.value)?;
@@ -121,18 +122,18 @@ impl Operator for Sessions {
 
         let sorted = take(&chunk.rows, &order.into())?;
         let states = self.calls.fold(
-            (&stored.finish()?, &session_of_stored),
+            &[(&stored.finish()?, &session_of_stored)],
             Some((&sorted, &session_of_row)),
             sessions.len(),
         )?;
-        let mut value = Vec::new();
+        let (states, mut value) = (Encoder::values(&states)?, Vec::new());
         for (number, session) in sessions.into_iter().enumerate() {
             value.clear();
             write_i64(session.end, &mut value);
             states.write(number, &mut value);
             let key = stored_key(&mut key, chunk.keys.get(session.row), session.start);
             let expiry = if self.closes { session.end } else { NEVER };
-            store(&mut state.group(session.group)[0], self.mode, key, &value, expiry)?;
+            store(&mut state.group(session.group)[0], self.mode, key.into(), &value, expiry)?;
         }
         Ok(())
     }

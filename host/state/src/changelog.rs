@@ -2,6 +2,11 @@
 //!
 //! A block is its checksum (4 bytes), key group (1), table (4), length (4), and the changes. The
 //! checksum also covers the file's name and the block's position, so nothing can stand in for it.
+//!
+//! A change is a tag, a time if it has one, and its key and value, each after its length. A put may
+//! lean on the put before it in the block: its time is then a difference, and its key and value each
+//! start with the number of bytes that they share with that one's. Writing is what a commit waits
+//! for, and this leaves about a third of it.
 
 use std::{
     io::Write,
@@ -12,9 +17,8 @@ use wasmill_model::{Error, Result, time::Micros};
 use wasmill_storage::{Store, Upload, envelope::damaged};
 
 use crate::{
-    NEVER,
+    Entry, NEVER,
     codec::{read_varint, take, take_array, write_varint},
-    memory::Entry,
 };
 
 const MAGIC: &[u8] = b"wasmill state v1\n";
@@ -25,6 +29,8 @@ const EXPIRE: u8 = 0;
 const REMOVE: u8 = 1;
 const PUT: u8 = 2;
 const PUT_EXPIRING: u8 = 3;
+/// Added to the tag of a put that leans on the one before.
+const LEANS: u8 = 4;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Change<'a> {
@@ -33,8 +39,12 @@ pub(crate) enum Change<'a> {
     Put(Entry<'a>),
 }
 
-impl<'a> Change<'a> {
-    fn write(self, out: &mut Vec<u8>) {
+impl Change<'_> {
+    #[inline]
+    fn write(self, before: Option<Entry>, out: &mut Vec<u8>) {
+        if let (Self::Put(entry), Some(before)) = (self, before) {
+            return write_leaning(entry, before, out);
+        }
         let (tag, time, strings): (u8, _, &[&[u8]]) = match self {
             Self::Expire(through) => (EXPIRE, Some(through), &[]),
             Self::Remove(key) => (REMOVE, None, &[key]),
@@ -45,26 +55,78 @@ impl<'a> Change<'a> {
         if let Some(time) = time {
             out.extend_from_slice(&time.to_le_bytes());
         }
-        for string in strings {
-            write_varint(string.len(), out);
-            out.extend_from_slice(string);
+        strings.iter().for_each(|string| write_string(string, out));
+    }
+}
+
+#[inline]
+fn write_string(string: &[u8], out: &mut Vec<u8>) {
+    write_varint(string.len(), out);
+    out.extend_from_slice(string);
+}
+
+#[inline]
+fn write_leaning(entry: Entry, before: Entry, out: &mut Vec<u8>) {
+    if entry.expiry == before.expiry {
+        out.push(PUT + LEANS);
+    } else {
+        let difference = entry.expiry.wrapping_sub(before.expiry);
+        out.push(PUT_EXPIRING + LEANS);
+        write_varint(((difference << 1) ^ (difference >> 63)) as usize, out);
+    }
+    for (string, before) in [(entry.key, before.key), (entry.value, before.value)] {
+        let shared = shared_length(string, before);
+        write_varint(shared, out);
+        write_string(&string[shared..], out);
+    }
+}
+
+/// Of the start of two strings, compared a word at a time. What is left of a word is not looked at.
+#[inline]
+fn shared_length(a: &[u8], b: &[u8]) -> usize {
+    let mut length = 0;
+    for (a, b) in a.as_chunks().0.iter().zip(b.as_chunks().0) {
+        let difference = u64::from_le_bytes(*a) ^ u64::from_le_bytes(*b);
+        length += difference.trailing_zeros() as usize / 8;
+        if difference != 0 {
+            break;
         }
     }
+    length
+}
 
-    pub fn read(bytes: &mut &'a [u8]) -> Result<Self> {
-        let [tag] = take_array(bytes)?;
-        let time = if matches!(tag, EXPIRE | PUT_EXPIRING) {
-            Micros::from_le_bytes(take_array(bytes)?)
-        } else {
-            NEVER
-        };
-        let mut string = || read_varint(bytes).and_then(|length| take(bytes, length));
-        Ok(match tag {
-            EXPIRE => Self::Expire(time),
-            REMOVE => Self::Remove(string()?),
-            _ => Self::Put(Entry { key: string()?, value: string()?, expiry: time }),
-        })
+/// Visits the changes in a block.
+pub(crate) fn each_change(mut bytes: &[u8], mut visit: impl FnMut(Change) -> Result<()>) -> Result<()> {
+    let bytes = &mut bytes;
+    let (mut key, mut value, mut expiry) = (Vec::new(), Vec::new(), NEVER);
+    while let Some(&tag) = bytes.split_off_first() {
+        match tag {
+            EXPIRE => visit(Change::Expire(Micros::from_le_bytes(take_array(bytes)?)))?,
+            REMOVE => visit(Change::Remove(read_string(bytes)?))?,
+            _ => {
+                let leans = tag >= LEANS;
+                expiry = match (tag % LEANS, leans) {
+                    (PUT, false) => NEVER,
+                    (PUT, true) => expiry,
+                    (_, false) => Micros::from_le_bytes(take_array(bytes)?),
+                    (_, true) => {
+                        let folded = read_varint(bytes)?;
+                        expiry.wrapping_add((folded >> 1) as i64 ^ -((folded & 1) as i64))
+                    }
+                };
+                for string in [&mut key, &mut value] {
+                    string.truncate(if leans { read_varint(bytes)? } else { 0 });
+                    string.extend_from_slice(read_string(bytes)?);
+                }
+                visit(Change::Put(Entry { key: &key, value: &value, expiry }))?
+            }
+        }
     }
+    Ok(())
+}
+
+fn read_string<'a>(bytes: &mut &'a [u8]) -> Result<&'a [u8]> {
+    read_varint(bytes).and_then(|length| take(bytes, length))
 }
 
 fn checksum(path: &Path, position: u64, block: &[u8]) -> [u8; 4] {
@@ -97,14 +159,24 @@ impl<'a> Writer<'a> {
         }
     }
 
-    #[inline]
-    pub fn write(&mut self, group: usize, table: u32, change: Change) -> Result<()> {
-        if self.target != (group as u8, table) || self.block.len() >= BLOCK_BYTES {
-            self.end_block()?;
-            self.target = (group as u8, table);
-        }
-        change.write(&mut self.block);
-        Ok(())
+    pub fn write<'e>(
+        &mut self,
+        group: usize,
+        table: u32,
+        changes: impl IntoIterator<Item = Change<'e>>,
+    ) -> Result<()> {
+        let mut before = None;
+        changes.into_iter().try_for_each(|change| {
+            if self.target != (group as u8, table) || self.block.len() >= BLOCK_BYTES {
+                self.end_block()?;
+                (self.target, before) = ((group as u8, table), None);
+            }
+            change.write(before, &mut self.block);
+            if let Change::Put(entry) = change {
+                before = Some(entry);
+            }
+            Ok(())
+        })
     }
 
     fn end_block(&mut self) -> Result<()> {

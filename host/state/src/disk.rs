@@ -17,9 +17,8 @@ use fjall::{Database, Keyspace, KeyspaceCreateOptions, KvPair, UserValue};
 use wasmill_model::{Error, Result, time::Micros};
 
 use crate::{
-    NEVER,
+    Entry, NEVER,
     codec::{I64_BYTES, read_i64, write_i64},
-    memory::Entry,
 };
 
 /// fjall takes keys of up to 64 KiB. Entries with longer ones stay in memory.

@@ -26,10 +26,21 @@ pub struct Layout {
     pub kind: &'static str,
     pub key: SchemaRef,
     pub value: SchemaRef,
-    pub ordered: bool,
+    pub scans: Scans,
     /// Columns are matched by name, so they may be added, removed and widened. Otherwise they are
     /// matched by position, so they may be renamed. The operator checks its own grouping key.
     pub evolves: bool,
+}
+
+/// How a table is read besides by whole keys. It pays for that on every insertion.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Scans {
+    #[default]
+    Never,
+    /// By [`Table::scan_family`]. Keys that differ only in their last `suffix` bytes are a family.
+    Families { suffix: usize },
+    /// By [`Table::scan`], which can start anywhere and costs several times as much.
+    Ranges,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,7 +49,6 @@ pub struct StoredTable {
     pub operator: String,
     pub name: String,
     pub kind: String,
-    pub ordered: bool,
     /// Each column's name and type.
     pub key: Vec<(String, String)>,
     pub value: Vec<(String, String)>,
@@ -60,7 +70,6 @@ impl StoredTable {
             operator: operator.into(),
             name: layout.name.clone(),
             kind: layout.kind.into(),
-            ordered: layout.ordered,
             key: columns(&layout.key),
             value: columns(&layout.value),
         }
@@ -123,7 +132,7 @@ impl StoredTable {
         let values =
             convert_fields(value.fields(), &values.finish()?, wanted.value.fields(), expiries.len())?;
         let values = Encoder::values(&values)?.rows(expiries.len());
-        let mut new = Table::new(wanted.ordered);
+        let mut new = Table::new(wanted.scans);
         for (row, expiry) in expiries.into_iter().enumerate() {
             new.put(keys.get(row), values.get(row), expiry)?;
         }

@@ -5,10 +5,13 @@
 //! rows are processed. A [`Shard`] is a range of groups and belongs to one thread, so parallelism
 //! can change at any restart. The durable copy is the files that a [`Manifest`] lists.
 
+mod arena;
 mod budget;
 mod changelog;
 pub mod codec;
 mod disk;
+mod index;
+mod key;
 mod layout;
 mod manifest;
 mod memory;
@@ -17,10 +20,11 @@ mod table;
 #[cfg(test)]
 mod tests;
 
+pub use arena::Entry;
 pub use budget::Budget;
-pub use layout::{Layout, StoredTable};
+pub use key::{Key, KeyHash};
+pub use layout::{Layout, Scans, StoredTable};
 pub use manifest::{Manifest, ShardReport};
-pub use memory::Entry;
 pub use shard::{Destination, OperatorState, Shard, Spill, Usage};
 pub use table::Table;
 use wasmill_model::time::Micros;

@@ -1,121 +1,29 @@
 //! The entries of one table that are in memory.
 //!
-//! Entries lie one after another in an arena, found through a hash index, a time index and, for an
-//! ordered table, a sorted set of keys. Removal only marks an entry; the arena is rebuilt when most
-//! of it is dead, which costs a constant for each removal.
+//! Entries lie in an arena, and are found through a hash index, a time index, and whatever the
+//! table's [`Scans`] need. Removal only marks an entry. If the arena does not shed its dead by itself,
+//! it is rebuilt when most of it is dead, which costs a constant for each removal.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    hash::BuildHasher,
     ops::Bound,
 };
 
-use hashbrown::{DefaultHashBuilder, HashTable};
-use wasmill_model::{Error, Result, time::Micros};
+use wasmill_model::{Result, time::Micros};
 
-use crate::NEVER;
-
-#[derive(Clone, Copy)]
-pub struct Entry<'a> {
-    pub key: &'a [u8],
-    pub value: &'a [u8],
-    pub expiry: Micros,
-}
-
-/// An entry's position in the arena, in units of [`ALIGN`]. Good until the next insertion.
-pub(crate) type Slot = u32;
-
-const ALIGN: usize = 4;
-/// The header holds the expiry, the key's length, the value's length, the value's room, and flags.
-const KEY_LENGTH: usize = 8;
-const VALUE_LENGTH: usize = 12;
-const ROOM: usize = 16;
-const FLAGS: usize = 20;
-const HEADER: usize = 21;
-
-const DEAD: u8 = 1;
-/// Changed since the last changelog file.
-pub(crate) const DIRTY: u8 = 2;
-/// In no changelog file, so its removal need not be logged.
-pub(crate) const FRESH: u8 = 4;
-/// To be visited at the end of the step.
-const NOTED: u8 = 8;
+use crate::{
+    Entry, Key, KeyHash, NEVER, Scans,
+    arena::{Arena, DIRTY, FRESH, NOTED, Slot},
+    index::Index,
+};
 
 /// The time index has a bucket for about each second.
 const BUCKET_BITS: u32 = 20;
 const SORTED_KEY_OVERHEAD: usize = 40;
-
-#[derive(Default)]
-struct Arena(Vec<u8>);
-
-impl Arena {
-    #[inline]
-    fn at(&self, slot: Slot) -> &[u8] {
-        &self.0[slot as usize * ALIGN..]
-    }
-
-    #[inline]
-    fn at_mut(&mut self, slot: Slot) -> &mut [u8] {
-        &mut self.0[slot as usize * ALIGN..]
-    }
-
-    #[inline]
-    fn number(&self, slot: Slot, field: usize) -> usize {
-        u32::from_le_bytes(*self.at(slot)[field..].first_chunk().expect("a whole header")) as usize
-    }
-
-    #[inline]
-    fn key(&self, slot: Slot) -> &[u8] {
-        &self.at(slot)[HEADER..][..self.number(slot, KEY_LENGTH)]
-    }
-
-    #[inline]
-    fn entry(&self, slot: Slot) -> Entry<'_> {
-        let bytes = self.at(slot);
-        let (key, rest) = bytes[HEADER..].split_at(self.number(slot, KEY_LENGTH));
-        let expiry = Micros::from_le_bytes(*bytes.first_chunk().expect("a whole header"));
-        Entry { key, value: &rest[..self.number(slot, VALUE_LENGTH)], expiry }
-    }
-
-    #[inline]
-    fn size(&self, slot: Slot) -> usize {
-        HEADER + self.number(slot, KEY_LENGTH) + self.number(slot, ROOM)
-    }
-
-    #[inline]
-    fn is_live(&self, slot: Slot) -> bool {
-        self.at(slot)[FLAGS] & DEAD == 0
-    }
-
-    fn live_slots(&self) -> impl Iterator<Item = Slot> {
-        let within = |slot: usize| (slot * ALIGN < self.0.len()).then_some(slot as Slot);
-        std::iter::successors(within(0), move |slot| within(*slot as usize + self.size(*slot) / ALIGN))
-            .filter(|slot| self.is_live(*slot))
-    }
-
-    fn append(&mut self, entry: Entry, spare: usize, flags: u8) -> Result<Slot> {
-        let start = self.0.len();
-        let size = (HEADER + entry.key.len() + entry.value.len() + spare).next_multiple_of(ALIGN);
-        if size > i32::MAX as usize || (start + size) / ALIGN > Slot::MAX as usize {
-            return Err(Error::data(
-                "one key's state is over 2 GiB, or one key group's over 16 GiB; keep less for each key",
-            ));
-        }
-        let mut header = [flags; HEADER];
-        header[..KEY_LENGTH].copy_from_slice(&entry.expiry.to_le_bytes());
-        let room = size - HEADER - entry.key.len();
-        for (field, number) in
-            [(KEY_LENGTH, entry.key.len()), (VALUE_LENGTH, entry.value.len()), (ROOM, room)]
-        {
-            header[field..][..4].copy_from_slice(&(number as u32).to_le_bytes());
-        }
-        self.0.extend_from_slice(&header);
-        self.0.extend_from_slice(entry.key);
-        self.0.extend_from_slice(entry.value);
-        self.0.resize(start + size, 0);
-        Ok((start / ALIGN) as Slot)
-    }
-}
+/// Removing this share of the entries one by one costs more than going through the whole index.
+const BULK_SHARE: usize = 8;
+/// An index with this many bytes for each entry is left over from a time when there were far more.
+const SPARSE: usize = 256;
 
 /// May list entries that have died or moved on; they are dropped when it is next looked at.
 struct Bucket {
@@ -123,34 +31,28 @@ struct Bucket {
     slots: Vec<Slot>,
 }
 
+/// A slot is good until the next insertion.
 #[derive(Default)]
 pub(crate) struct Memory {
+    pub scans: Scans,
     arena: Arena,
-    /// With each slot its hash, so that growing the index never reads the arena.
-    index: HashTable<(u32, Slot)>,
-    hasher: DefaultHashBuilder,
-    sorted: Option<BTreeSet<Box<[u8]>>>,
+    index: Index,
+    /// For [`Scans::Ranges`].
+    sorted: BTreeSet<Box<[u8]>>,
+    /// For [`Scans::Families`], each one's newest entry, from which links lead to the others. Dead
+    /// entries stay linked until a scan meets them.
+    heads: Index,
     times: BTreeMap<i64, Bucket>,
     timed: usize,
     dirty: Vec<Slot>,
     noted: Vec<Slot>,
-    dead_bytes: usize,
     key_bytes: usize,
     payload_bytes: usize,
 }
 
-/// The index wants entropy in the top bits as well as the bottom ones.
-fn spread(hash: u32) -> u64 {
-    u64::from(hash).wrapping_mul(0x9e37_79b9_7f4a_7c15)
-}
-
 impl Memory {
-    pub fn new(ordered: bool) -> Self {
-        Self { sorted: ordered.then(BTreeSet::new), ..Self::default() }
-    }
-
-    pub fn is_ordered(&self) -> bool {
-        self.sorted.is_some()
+    pub fn new(scans: Scans) -> Self {
+        Self { scans, arena: Arena::new(matches!(scans, Scans::Families { .. })), ..Self::default() }
     }
 
     pub fn len(&self) -> usize {
@@ -163,24 +65,31 @@ impl Memory {
     }
 
     pub fn allocated_bytes(&self) -> usize {
-        let sorted = if self.is_ordered() { self.key_bytes + self.len() * SORTED_KEY_OVERHEAD } else { 0 };
-        self.arena.0.capacity()
-            + self.index.allocation_size()
-            + (self.timed + self.dirty.capacity()) * 4
+        let sorted =
+            if self.sorted.is_empty() { 0 } else { self.key_bytes + self.len() * SORTED_KEY_OVERHEAD };
+        self.arena.allocated_bytes
+            + self.index.allocated_bytes()
+            + self.heads.allocated_bytes()
+            + (self.timed + self.dirty.capacity()) * size_of::<Slot>()
             + sorted
     }
 
     #[inline]
-    fn hash(&self, key: &[u8]) -> u32 {
-        self.hasher.hash_one(key) as u32
+    pub fn find(&self, key: Key) -> Option<Slot> {
+        self.index.find(key.hash, |slot| self.arena.key(slot) == key.bytes)
     }
 
-    #[inline]
-    pub fn find(&self, key: &[u8]) -> Option<Slot> {
-        let hash = self.hash(key);
-        let found =
-            self.index.find(spread(hash), |(other, slot)| *other == hash && self.arena.key(*slot) == key);
-        found.map(|(_, slot)| *slot)
+    /// `hashes` are of keys, or for [`Scans::Families`] of families.
+    pub fn prefetch(&self, hashes: &[KeyHash]) {
+        match self.scans {
+            Scans::Families { .. } => {
+                let heads = self.heads.candidates(hashes);
+                self.arena.prefetch(&heads);
+                self.arena.prefetch(&Vec::from_iter(heads.iter().filter_map(|head| self.arena.link(*head))));
+                self.index.expect(hashes.len());
+            }
+            _ => self.arena.prefetch(&self.index.candidates(hashes)),
+        }
     }
 
     #[inline]
@@ -190,24 +99,33 @@ impl Memory {
 
     #[inline]
     pub fn flags(&self, slot: Slot) -> u8 {
-        self.arena.at(slot)[FLAGS]
+        self.arena.flags(slot)
     }
 
     /// The key must be absent.
-    pub fn insert(&mut self, entry: Entry, flags: u8) -> Result<Slot> {
-        if let Some(sorted) = &mut self.sorted {
-            sorted.insert(entry.key.into());
+    #[inline]
+    pub fn insert(&mut self, hash: KeyHash, entry: Entry, flags: u8) -> Result<Slot> {
+        if self.scans == Scans::Ranges {
+            self.sorted.insert(entry.key.into());
         }
-        if self.arena.0.capacity() - self.arena.0.len() < 2 * (HEADER + entry.key.len() + entry.value.len()) {
+        if self.arena.needs_page(entry, 0) {
             self.tidy()?;
         }
-        self.place(entry, 0, flags)
+        self.place(hash, entry, 0, flags)
     }
 
-    fn place(&mut self, entry: Entry, spare: usize, flags: u8) -> Result<Slot> {
+    #[inline]
+    fn place(&mut self, hash: KeyHash, entry: Entry, spare: usize, flags: u8) -> Result<Slot> {
         let slot = self.arena.append(entry, spare, flags)?;
-        let hash = self.hash(entry.key);
-        self.index.insert_unique(spread(hash), (hash, slot), |(hash, _)| spread(*hash));
+        self.index.insert(hash, slot);
+        if let Scans::Families { suffix } = self.scans {
+            let family = Key::from(&entry.key[..entry.key.len() - suffix]);
+            let earlier = self.head_mut(family, suffix).map(|head| std::mem::replace(head, slot));
+            if earlier.is_none() {
+                self.heads.insert(family.hash, slot);
+            }
+            self.arena.set_link(slot, earlier);
+        }
         self.schedule(slot, entry.expiry, NEVER);
         if flags & DIRTY != 0 {
             self.dirty.push(slot);
@@ -220,6 +138,15 @@ impl Memory {
         Ok(slot)
     }
 
+    #[inline]
+    fn head_mut(&mut self, family: Key, suffix: usize) -> Option<&mut Slot> {
+        self.heads.find_mut(family.hash, |head| {
+            let key = self.arena.key(head);
+            key[..key.len() - suffix] == *family.bytes
+        })
+    }
+
+    #[inline]
     fn schedule(&mut self, slot: Slot, expiry: Micros, before: Micros) {
         if expiry == NEVER || expiry == before {
             return;
@@ -234,57 +161,60 @@ impl Memory {
     }
 
     /// Gives the slot's key a new value and expiry.
-    pub fn update(&mut self, slot: Slot, entry: Entry) -> Result<Slot> {
-        let flags = self.flags(slot);
-        if entry.value.len() > self.arena.number(slot, ROOM) {
-            self.unlink(slot);
+    #[inline]
+    pub fn update(&mut self, slot: Slot, hash: KeyHash, entry: Entry) -> Result<Slot> {
+        let (flags, old) = (self.flags(slot), self.entry(slot));
+        let (old_length, old_expiry) = (old.value.len(), old.expiry);
+        if !self.arena.overwrite(slot, entry) {
+            self.index.remove(hash, slot);
+            self.kill(slot);
             // A value that has grown will grow again.
-            return self.place(entry, entry.value.len() / 2, flags | DIRTY);
+            return self.place(hash, entry, entry.value.len() / 2, flags | DIRTY);
         }
-        let old = self.arena.entry(slot);
-        self.payload_bytes = self.payload_bytes + entry.value.len() - old.value.len();
-        self.schedule(slot, entry.expiry, old.expiry);
-        let bytes = self.arena.at_mut(slot);
-        bytes[..KEY_LENGTH].copy_from_slice(&entry.expiry.to_le_bytes());
-        bytes[VALUE_LENGTH..ROOM].copy_from_slice(&(entry.value.len() as u32).to_le_bytes());
-        bytes[HEADER + entry.key.len()..][..entry.value.len()].copy_from_slice(entry.value);
-        bytes[FLAGS] |= DIRTY;
+        self.payload_bytes = self.payload_bytes + entry.value.len() - old_length;
+        self.schedule(slot, entry.expiry, old_expiry);
         if flags & DIRTY == 0 {
+            *self.arena.flags_mut(slot) |= DIRTY;
             self.dirty.push(slot);
         }
         Ok(slot)
     }
 
+    #[inline]
     pub fn note(&mut self, slot: Slot) {
         if self.flags(slot) & NOTED == 0 {
-            self.arena.at_mut(slot)[FLAGS] |= NOTED;
+            *self.arena.flags_mut(slot) |= NOTED;
             self.noted.push(slot);
         }
     }
 
     pub fn take_noted(&mut self) -> impl Iterator<Item = Entry<'_>> {
-        let noted = std::mem::take(&mut self.noted);
-        noted.iter().for_each(|slot| self.arena.at_mut(*slot)[FLAGS] &= !NOTED);
-        noted.into_iter().filter(|slot| self.arena.is_live(*slot)).map(|slot| self.entry(slot))
+        let mut noted = std::mem::take(&mut self.noted);
+        self.arena.prefetch(&noted);
+        noted.retain(|slot| self.arena.is_live(*slot));
+        noted.iter().for_each(|slot| *self.arena.flags_mut(*slot) &= !NOTED);
+        noted.into_iter().map(|slot| self.entry(slot))
     }
 
-    /// The entry stays readable through its slot.
-    pub fn remove(&mut self, slot: Slot) {
-        if let Some(sorted) = &mut self.sorted {
-            sorted.remove(self.arena.key(slot));
+    pub fn remove(&mut self, hash: KeyHash, slot: Slot) {
+        self.index.remove(hash, slot);
+        self.unsort(slot);
+        self.kill(slot);
+    }
+
+    #[inline]
+    fn unsort(&mut self, slot: Slot) {
+        if self.scans == Scans::Ranges {
+            self.sorted.remove(self.arena.key(slot));
         }
-        self.unlink(slot);
     }
 
-    fn unlink(&mut self, slot: Slot) {
+    #[inline]
+    fn kill(&mut self, slot: Slot) {
         let entry = self.arena.entry(slot);
-        if let Ok(found) = self.index.find_entry(spread(self.hash(entry.key)), |(_, other)| *other == slot) {
-            found.remove();
-        }
         self.key_bytes -= entry.key.len();
         self.payload_bytes -= entry.key.len() + entry.value.len();
-        self.dead_bytes += self.arena.size(slot);
-        self.arena.at_mut(slot)[FLAGS] |= DEAD;
+        self.arena.kill(slot);
     }
 
     /// No entry expires before this; one may not expire as early.
@@ -292,20 +222,22 @@ impl Memory {
         self.times.first_key_value().map_or(NEVER, |(_, bucket)| bucket.earliest)
     }
 
-    /// Removes the entries that expire at or before `through`, and returns their slots.
+    /// Removes the entries that expire at or before `through`, and returns their slots, which stay readable.
     pub fn expire(&mut self, through: Micros) -> Vec<Slot> {
         let mut expired = Vec::new();
         while let Some(first) = self.times.first_entry().filter(|first| first.get().earliest <= through) {
             let (second, mut bucket) = first.remove_entry();
             self.timed -= bucket.slots.len();
+            self.arena.prefetch(&bucket.slots);
             bucket.earliest = NEVER;
             bucket.slots.retain(|&slot| {
-                let expiry = self.arena.entry(slot).expiry;
-                if !self.arena.is_live(slot) || expiry == NEVER || expiry >> BUCKET_BITS != second {
+                let expiry = if self.arena.is_live(slot) { self.arena.entry(slot).expiry } else { NEVER };
+                if expiry == NEVER || expiry >> BUCKET_BITS != second {
                     return false;
                 }
                 if expiry <= through {
-                    self.remove(slot);
+                    self.unsort(slot);
+                    self.kill(slot);
                     expired.push(slot);
                     return false;
                 }
@@ -317,6 +249,12 @@ impl Memory {
                 self.times.insert(second, bucket);
             }
         }
+        match expired.iter().max().filter(|_| expired.len() * BULK_SHARE >= self.len()) {
+            Some(&last) => self.index.retain(|slot| slot > last || self.arena.is_live(slot)),
+            None => expired
+                .iter()
+                .for_each(|slot| self.index.remove(Key::from(self.arena.key(*slot)).hash, *slot)),
+        }
         expired
     }
 
@@ -324,15 +262,38 @@ impl Memory {
         self.arena.live_slots().map(|slot| self.entry(slot))
     }
 
-    /// In the order of their keys. An unordered table has none.
+    /// For [`Scans::Ranges`], in the order of their keys.
     pub fn range<'a>(
         &'a self,
         from: Bound<&[u8]>,
         prefix: &'a [u8],
     ) -> impl Iterator<Item = Entry<'a>> + use<'a> {
-        let keys = self.sorted.as_ref().map(|sorted| sorted.range::<[u8], _>((from, Bound::Unbounded)));
-        let keys = keys.into_iter().flatten().take_while(move |key| key.starts_with(prefix));
-        keys.filter_map(|key| self.find(key)).map(|slot| self.entry(slot))
+        let keys = self.sorted.range::<[u8], _>((from, Bound::Unbounded));
+        let keys = keys.take_while(move |key| key.starts_with(prefix));
+        keys.filter_map(|key| self.find(key.into())).map(|slot| self.entry(slot))
+    }
+
+    /// For [`Scans::Families`]: fills `members` with one's slots, in the order of their keys.
+    #[inline]
+    pub fn family(&mut self, family: Key, members: &mut Vec<Slot>) {
+        members.clear();
+        let Scans::Families { suffix } = self.scans else { return };
+        let Some(&mut head) = self.head_mut(family, suffix) else { return };
+        let (mut last, mut next) = (head, self.arena.link(head));
+        members.extend(Some(head).filter(|head| self.arena.is_live(*head)));
+        while let Some(slot) = next {
+            next = self.arena.link(slot);
+            if self.arena.is_live(slot) {
+                members.push(slot);
+                last = slot;
+            } else {
+                self.arena.set_link(last, next);
+            }
+        }
+        if members.len() > 1 {
+            members.reverse();
+            members.sort_by_key(|slot| &self.arena.key(*slot)[family.bytes.len()..]);
+        }
     }
 
     /// At least the number of changed entries.
@@ -341,30 +302,38 @@ impl Memory {
     }
 
     pub fn changed(&self) -> impl Iterator<Item = Entry<'_>> {
+        self.arena.prefetch(&self.dirty);
         self.dirty.iter().filter(|slot| self.arena.is_live(**slot)).map(|slot| self.entry(*slot))
     }
 
     pub fn mark_clean(&mut self) -> Result<()> {
-        for slot in std::mem::take(&mut self.dirty) {
-            self.arena.at_mut(slot)[FLAGS] &= !(DIRTY | FRESH);
+        let floor = self.arena.floor();
+        for slot in std::mem::take(&mut self.dirty).into_iter().filter(|slot| *slot >= floor) {
+            *self.arena.flags_mut(slot) &= !(DIRTY | FRESH);
         }
         self.tidy()
     }
 
-    /// Rebuilds the arena and the indexes if they are mostly waste.
+    /// Frees what has died, if need be by rebuilding the arena and the indexes.
     fn tidy(&mut self) -> Result<()> {
-        let live_bytes = self.arena.0.len() - self.dead_bytes;
-        if self.dead_bytes <= live_bytes && self.timed <= 4 * self.len() + 64 {
+        if self.arena.drop_dead_pages() {
+            let floor = self.arena.floor();
+            self.heads.retain(|head| head >= floor);
+        }
+        if !self.arena.is_worn()
+            && self.timed <= 4 * self.len() + 64
+            && self.index.allocated_bytes() <= SPARSE * (self.len() + 64)
+        {
             return Ok(());
         }
         let mut tidy = Self {
-            sorted: self.sorted.take(),
-            index: HashTable::with_capacity(self.len()),
-            ..Self::default()
+            sorted: std::mem::take(&mut self.sorted),
+            index: Index::with_capacity(self.len()),
+            ..Self::new(self.scans)
         };
-        tidy.arena.0.reserve(live_bytes + live_bytes / 2);
         for slot in self.arena.live_slots() {
-            tidy.place(self.entry(slot), 0, self.flags(slot))?;
+            let entry = self.entry(slot);
+            tidy.place(Key::from(entry.key).hash, entry, 0, self.flags(slot))?;
         }
         *self = tidy;
         Ok(())

@@ -57,7 +57,7 @@ impl std::ops::AddAssign for Usage {
 impl OperatorState {
     pub fn new(groups: Range<usize>, layouts: &[Layout]) -> Self {
         let tables =
-            groups.clone().flat_map(|_| layouts.iter().map(|layout| Table::new(layout.ordered))).collect();
+            groups.clone().flat_map(|_| layouts.iter().map(|layout| Table::new(layout.scans))).collect();
         Self { groups, numbers: vec![0; layouts.len()], tables, reads_changes: false }
     }
 
@@ -164,15 +164,13 @@ impl Shard {
                 continue;
             }
             let mut unchecked = 0;
-            changelog::read(store, &folder.join(&file.name), file.size, |group, number, mut changes| {
+            changelog::read(store, &folder.join(&file.name), file.size, |group, number, changes| {
                 if !self.groups.contains(&group) || !stored.needs(file, group) {
                     return Ok(());
                 }
                 unchecked += changes.len();
                 if let Some((_, table)) = self.tables(group).find(|(known, _)| *known == number) {
-                    while !changes.is_empty() {
-                        table.apply(Change::read(&mut changes)?)?;
-                    }
+                    changelog::each_change(changes, |change| table.apply(change))?;
                     table.mark_clean()?;
                 }
                 if unchecked > 1 << 20 {
@@ -277,9 +275,11 @@ impl Shard {
             let is_whole = whole.contains(&group);
             let operators = self.operators.iter_mut().filter(|operator| !(early && operator.reads_changes));
             for (number, table) in operators.flat_map(|operator| operator.numbered(group)) {
-                match is_whole {
-                    true => table.for_each(&mut |entry| writer.write(group, number, Change::Put(entry)))?,
-                    false => table.changes().try_for_each(|change| writer.write(group, number, change))?,
+                if is_whole {
+                    writer.write(group, number, table.held().map(Change::Put))?;
+                    table.for_each_spilled(&mut |entry| writer.write(group, number, [Change::Put(entry)]))?;
+                } else {
+                    writer.write(group, number, table.changes())?;
                 }
                 table.mark_clean()?;
             }

@@ -8,11 +8,12 @@ use std::{ops::Bound, sync::Arc};
 use wasmill_model::{Result, time::Micros};
 
 use crate::{
-    NEVER,
+    Entry, Key, KeyHash, NEVER, Scans,
+    arena::{DIRTY, FRESH, Slot},
     changelog::Change,
     codec::Rows,
     disk::{Disk, LONGEST_KEY, Scratch},
-    memory::{DIRTY, Entry, FRESH, Memory, Slot},
+    memory::Memory,
 };
 
 type Visit<'a> = &'a mut dyn FnMut(Entry) -> Result<()>;
@@ -21,6 +22,8 @@ pub struct Table {
     memory: Memory,
     disk: Option<Box<Disk>>,
     removed: Rows,
+    /// Scratch for a scan of a family.
+    members: Vec<Slot>,
     /// One change stands for all the unchanged entries that have expired.
     expired_through: Option<Micros>,
     pub(crate) updates: u64,
@@ -28,10 +31,16 @@ pub struct Table {
 }
 
 impl Table {
-    /// Only an ordered table can [`scan`](Self::scan), and it pays for that on every insertion.
-    pub fn new(ordered: bool) -> Self {
-        let memory = Memory::new(ordered);
-        Self { memory, disk: None, removed: Rows::default(), expired_through: None, updates: 0, removals: 0 }
+    pub fn new(scans: Scans) -> Self {
+        Self {
+            memory: Memory::new(scans),
+            disk: None,
+            removed: Rows::default(),
+            members: Vec::new(),
+            expired_through: None,
+            updates: 0,
+            removals: 0,
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -42,54 +51,79 @@ impl Table {
         self.len() == 0
     }
 
+    /// Says that these keys, or in a table with families these families, are about to be used. The
+    /// waits for memory then overlap, which otherwise take most of a large table's time.
+    pub fn prefetch(&self, hashes: &[KeyHash]) {
+        if hashes.len() > 1 {
+            self.memory.prefetch(hashes);
+        }
+    }
+
     #[inline]
-    fn find(&mut self, key: &[u8]) -> Result<Option<Slot>> {
+    fn find(&mut self, key: Key) -> Result<Option<Slot>> {
         match (self.memory.find(key), &mut self.disk) {
-            (None, Some(disk)) => {
-                disk.take(key)?.map(|spilled| self.memory.insert(spilled.entry()?, 0)).transpose()
-            }
+            (None, Some(disk)) => disk
+                .take(key.bytes)?
+                .map(|spilled| self.memory.insert(key.hash, spilled.entry()?, 0))
+                .transpose(),
             (found, _) => Ok(found),
         }
     }
 
     #[inline]
-    pub fn get(&mut self, key: &[u8]) -> Result<Option<Entry<'_>>> {
-        Ok(self.find(key)?.map(|slot| self.memory.entry(slot)))
+    pub fn get<'k>(&mut self, key: impl Into<Key<'k>>) -> Result<Option<Entry<'_>>> {
+        Ok(self.find(key.into())?.map(|slot| self.memory.entry(slot)))
     }
 
     /// `expiry` is on whatever clock the operator later passes to [`expire`](Self::expire), or [`NEVER`].
-    pub fn put(&mut self, key: &[u8], value: &[u8], expiry: Micros) -> Result<()> {
-        self.store(Entry { key, value, expiry }).map(drop)
+    #[inline]
+    pub fn put<'k>(&mut self, key: impl Into<Key<'k>>, value: &[u8], expiry: Micros) -> Result<()> {
+        self.store(key.into(), value, expiry).map(drop)
     }
 
     /// Also remembers the entry for [`take_noted`](Self::take_noted).
-    pub fn put_and_note(&mut self, key: &[u8], value: &[u8], expiry: Micros) -> Result<()> {
-        self.store(Entry { key, value, expiry }).map(|slot| self.memory.note(slot))
+    #[inline]
+    pub fn put_and_note(&mut self, key: Key, value: &[u8], expiry: Micros) -> Result<()> {
+        self.store(key, value, expiry).map(|slot| self.memory.note(slot))
     }
 
-    fn store(&mut self, entry: Entry) -> Result<Slot> {
+    fn store(&mut self, key: Key, value: &[u8], expiry: Micros) -> Result<Slot> {
+        let Some(slot) = self.find(key)? else { return self.add(key, value, expiry) };
         self.updates += 1;
-        match self.find(entry.key)? {
-            Some(slot) => self.memory.update(slot, entry),
-            None => self.memory.insert(entry, DIRTY | FRESH),
-        }
+        self.memory.update(slot, key.hash, Entry { key: key.bytes, value, expiry })
+    }
+
+    fn add(&mut self, key: Key, value: &[u8], expiry: Micros) -> Result<Slot> {
+        self.updates += 1;
+        self.memory.insert(key.hash, Entry { key: key.bytes, value, expiry }, DIRTY | FRESH)
+    }
+
+    /// For a key that cannot be there, which saves looking for it, perhaps on disk.
+    #[inline]
+    pub fn put_new(&mut self, key: Key, value: &[u8], expiry: Micros) -> Result<()> {
+        debug_assert!(self.memory.find(key).is_none());
+        self.add(key, value, expiry).map(drop)
     }
 
     /// Adds the entry unless the key is there, and says whether it did.
-    pub fn put_if_absent(&mut self, key: &[u8], value: &[u8], expiry: Micros) -> Result<bool> {
-        if self.find(key)?.is_some() {
-            return Ok(false);
-        }
-        self.updates += 1;
-        self.memory.insert(Entry { key, value, expiry }, DIRTY | FRESH).map(|_| true)
+    #[inline]
+    pub fn put_if_absent<'k>(
+        &mut self,
+        key: impl Into<Key<'k>>,
+        value: &[u8],
+        expiry: Micros,
+    ) -> Result<bool> {
+        let key = key.into();
+        if self.find(key)?.is_some() { Ok(false) } else { self.add(key, value, expiry).map(|_| true) }
     }
 
     pub fn remove(&mut self, key: &[u8]) -> Result<bool> {
+        let key = Key::from(key);
         let Some(slot) = self.find(key)? else { return Ok(false) };
         if self.memory.flags(slot) & FRESH == 0 {
-            self.removed.push(key);
+            self.removed.push(key.bytes);
         }
-        self.memory.remove(slot);
+        self.memory.remove(key.hash, slot);
         self.removals += 1;
         Ok(true)
     }
@@ -102,9 +136,28 @@ impl Table {
         after: Option<&[u8]>,
         visit: &mut dyn FnMut(Entry) -> Result<bool>,
     ) -> Result<()> {
-        debug_assert!(self.memory.is_ordered());
+        debug_assert!(self.memory.scans == Scans::Ranges);
         let from = after.filter(|after| *after >= prefix).map_or(Bound::Included(prefix), Bound::Excluded);
-        let mut held = self.memory.range(from, prefix).peekable();
+        self.merge_with_disk(self.memory.range(from, prefix), (from, prefix), visit)
+    }
+
+    /// Visits a family's entries in the order of their keys, for as long as `visit` returns true.
+    #[inline]
+    pub fn scan_family(&mut self, family: Key, visit: impl FnMut(Entry) -> Result<bool>) -> Result<()> {
+        debug_assert!(matches!(self.memory.scans, Scans::Families { .. }));
+        self.memory.family(family, &mut self.members);
+        let held = self.members.iter().map(|slot| self.memory.entry(*slot));
+        self.merge_with_disk(held, (Bound::Included(family.bytes), family.bytes), visit)
+    }
+
+    #[inline]
+    fn merge_with_disk<'a>(
+        &self,
+        held: impl Iterator<Item = Entry<'a>>,
+        (from, prefix): (Bound<&[u8]>, &[u8]),
+        mut visit: impl FnMut(Entry) -> Result<bool>,
+    ) -> Result<()> {
+        let mut held = held.peekable();
         if let Some(disk) = self.disk.as_ref().filter(|disk| disk.rows > 0) {
             for spilled in disk.range(from, prefix) {
                 let spilled = spilled?;
@@ -158,7 +211,15 @@ impl Table {
     }
 
     pub fn for_each(&self, visit: Visit) -> Result<()> {
-        self.memory.entries().try_for_each(&mut *visit)?;
+        self.held().try_for_each(&mut *visit)?;
+        self.for_each_spilled(visit)
+    }
+
+    pub(crate) fn held(&self) -> impl Iterator<Item = Entry<'_>> {
+        self.memory.entries()
+    }
+
+    pub(crate) fn for_each_spilled(&self, visit: Visit) -> Result<()> {
         let mut spilled = self
             .disk
             .iter()
@@ -220,11 +281,12 @@ impl Table {
 
     /// Moves the entries to disk. There must be no changes that are not yet logged.
     pub(crate) fn spill(&mut self, scratch: &Arc<Scratch>) -> Result<()> {
-        let empty = Memory::new(self.memory.is_ordered());
+        let empty = Memory::new(self.memory.scans);
         let full = std::mem::replace(&mut self.memory, empty);
         let (short, long): (Vec<_>, Vec<_>) =
             full.entries().partition(|entry| entry.key.len() <= LONGEST_KEY);
-        long.into_iter().try_for_each(|entry| self.memory.insert(entry, 0).map(drop))?;
+        long.into_iter()
+            .try_for_each(|entry| self.memory.insert(Key::from(entry.key).hash, entry, 0).map(drop))?;
         self.disk.get_or_insert_with(|| Disk::new(scratch.clone()).into()).add(short)
     }
 }

@@ -19,7 +19,7 @@ struct Bench {
 
 fn layout(value: &str) -> Layout {
     let (key, value) = (parse_schema("k BIGINT").unwrap(), parse_schema(value).unwrap());
-    Layout { name: String::new(), kind: "test", key, value, ordered: true, evolves: true }
+    Layout { name: String::new(), kind: "test", key, value, scans: Scans::Ranges, evolves: true }
 }
 
 impl Bench {
@@ -85,12 +85,15 @@ impl Bench {
 
 #[test]
 fn state_equals_a_plain_map_whatever_happens() {
-    for seed in 0..3 {
+    for seed in 0..6 {
+        let scans = [Scans::Ranges, Scans::Families { suffix: 1 }][seed as usize % 2];
         let (mut random, mut bench, mut model) = (StdRng::seed_from_u64(seed), Bench::new(), Model::new());
         for round in 0..40 {
             if round % 8 == 0 {
                 let memory = [0, 300_000, u64::MAX][random.random_range(0..3)];
-                bench.restart(random.random_range(1..5), memory, layout("v BINARY")).unwrap();
+                bench
+                    .restart(random.random_range(1..5), memory, Layout { scans, ..layout("v BINARY") })
+                    .unwrap();
             }
             assert!(bench.collect(None) == model, "seed {seed}, round {round}");
             for _ in 0..200 {
@@ -109,9 +112,14 @@ fn state_equals_a_plain_map_whatever_happens() {
                             keys.push(entry.key.to_vec());
                             Ok(keys.len() < 5)
                         };
-                        bench.table(&key).scan(&key[..1], Some(&key), &mut note).unwrap();
+                        let (table, after) =
+                            (bench.table(&key), if scans == Scans::Ranges { &key[..] } else { &[] });
+                        match scans {
+                            Scans::Ranges => table.scan(&key[..1], Some(after), &mut note).unwrap(),
+                            _ => table.scan_family((&key[..1]).into(), note).unwrap(),
+                        }
                         assert!(
-                            keys.iter().eq(model.keys().filter(|k| k[0] == key[0] && **k > key).take(5)),
+                            keys.iter().eq(model.keys().filter(|k| k[0] == key[0] && k[..] > *after).take(5)),
                             "seed {seed}"
                         );
                     }
@@ -130,6 +138,40 @@ fn state_equals_a_plain_map_whatever_happens() {
             assert!(bench.manifest.file_names().count() < 100, "seed {seed}: old files must be dropped");
         }
     }
+}
+
+#[test]
+fn a_sliding_window_of_entries_keeps_its_families_and_its_size() {
+    let mut table = Table::new(Scans::Families { suffix: 8 });
+    let (mut random, mut model) = (StdRng::seed_from_u64(1), Model::new());
+    let mut sizes = Vec::new();
+    for round in 0..60i64 {
+        for serial in round * 500..(round + 1) * 500 {
+            let key = [&[random.random_range(0..200)], &serial.to_be_bytes()[..]].concat();
+            let expiry = (round + random.random_range(0..4)) << 20;
+            table.put_new((&key).into(), &[0; 100], expiry).unwrap();
+            model.insert(key, (Vec::new(), expiry));
+        }
+        let mut forget = |entry: Entry| {
+            model.remove(entry.key).unwrap();
+            Ok(())
+        };
+        table.expire(round << 20, &mut forget).unwrap();
+        table.mark_clean().unwrap();
+        let family = [random.random_range(0..200)];
+        table.prefetch(&[Key::from(&family).hash; 2]);
+        let mut expected = model.keys().filter(|key| key[..1] == family);
+        table.scan_family((&family).into(), |entry| Ok(expected.next().unwrap() == entry.key)).unwrap();
+        assert!(expected.next().is_none() && table.len() == model.len(), "round {round}");
+        assert!(
+            model.iter().all(|(key, (_, expiry))| *expiry > round << 20 && table.get(key).unwrap().is_some())
+        );
+        sizes.push(table.memory_bytes());
+    }
+    assert!(
+        sizes[30..].iter().max() <= sizes[..30].iter().max().map(|most| most * 5 / 4).as_ref(),
+        "{sizes:?}"
+    );
 }
 
 #[test]

@@ -149,7 +149,12 @@ impl Store for LocalStore {
     fn upload(&self, path: &Path) -> Result<Box<dyn Upload>> {
         require_local(path)?;
         let file = new_file(path).map_err(failed("write", path))?;
-        Ok(Box::new(LocalUpload { file: BufWriter::with_capacity(1 << 16, file), path: path.into() }))
+        Ok(Box::new(LocalUpload {
+            file: BufWriter::with_capacity(1 << 16, file),
+            path: path.into(),
+            written: 0,
+            sent: 0,
+        }))
     }
 
     fn create(&self, path: &Path, bytes: &[u8]) -> Result<bool> {
@@ -206,13 +211,38 @@ impl Reader for LocalReader {
 struct LocalUpload {
     file: BufWriter<File>,
     path: PathBuf,
+    written: u64,
+    /// How much of that the disk has been asked to take.
+    sent: u64,
+}
+
+impl LocalUpload {
+    /// Has the disk start on what has been written, so that `finish` finds little left to wait for.
+    fn write_behind(&mut self) {
+        const STRIDE: u64 = 1 << 20;
+        let whole = (self.written - self.file.buffer().len() as u64) / STRIDE * STRIDE;
+        if whole > self.sent {
+            // On Linux this advice starts the writing of dirty pages, and does not wait for it.
+            #[cfg(target_os = "linux")]
+            let _ = rustix::fs::fadvise(
+                self.file.get_ref(),
+                self.sent,
+                (whole - self.sent).try_into().ok(),
+                rustix::fs::Advice::DontNeed,
+            );
+            self.sent = whole;
+        }
+    }
 }
 
 impl Write for LocalUpload {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.file
-            .write(bytes)
-            .map_err(|error| io::Error::new(error.kind(), failed("write", &self.path)(error)))
+        let count = self.file.write(bytes);
+        let count =
+            count.map_err(|error| io::Error::new(error.kind(), failed("write", &self.path)(error)))?;
+        self.written += count as u64;
+        self.write_behind();
+        Ok(count)
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -15,7 +15,7 @@ use arrow::{
 use wasmill_connectors::{Malformed, SinkWriter, SplitOutput};
 use wasmill_expr::Expr;
 use wasmill_model::{DeadLetter, Error, Reason, Result, query::WatermarkSpec, time};
-use wasmill_operators::{Lookup, Output, Routed, Routing, batch, event_times, unnest};
+use wasmill_operators::{Blueprint, Lookup, Output, Routed, batch, event_times, unnest};
 use wasmill_sandbox::Runner;
 use wasmill_sql::{NodeId, Op};
 
@@ -144,7 +144,7 @@ impl<'a> Task<'a> {
         let graph = self.scene.graph;
         let node = &graph.plan.nodes[id];
         if let Some(blueprint) = &graph.blueprints[id] {
-            return self.route(id, input, &blueprint.inputs[input], rows);
+            return self.route(id, input, blueprint, rows);
         }
         match &node.op {
             Op::Project(columns) => {
@@ -188,7 +188,14 @@ impl<'a> Task<'a> {
         )))
     }
 
-    fn route(&mut self, node: NodeId, input: usize, routing: &Routing, mut rows: RecordBatch) -> Result<()> {
+    fn route(
+        &mut self,
+        node: NodeId,
+        input: usize,
+        blueprint: &Blueprint,
+        mut rows: RecordBatch,
+    ) -> Result<()> {
+        let routing = &blueprint.inputs[input];
         let watermark = self.scene.graph.watermark_at(node, self.scene.watermarks[node].late);
         if let Some((column, watermark)) = routing.late.zip(watermark) {
             let late = compare(&rows, column, watermark, cmp::lt_eq)?;
@@ -196,7 +203,10 @@ impl<'a> Task<'a> {
             let error = || format!("its time is not after the watermark, {}", time::iso(watermark));
             rows = self.reject(node, Reason::Late, error, rows, &late)?;
         }
-        let rows = Routed::new(rows, &routing.keys)?.into();
+        let combined =
+            blueprint.combiner.as_ref().map(|combiner| combiner.combine(&rows)).transpose()?.flatten();
+        let (input, rows) = combined.map_or((input, rows), |combined| (1, combined));
+        let rows = Routed::new(rows, &blueprint.inputs[input].keys)?.into();
         self.hold(node, Parcel::Keyed { node, input, rows })
     }
 

@@ -114,6 +114,16 @@ impl Aggregate {
         &self.name
     }
 
+    /// Whether its answer is the same however its rows are ordered and split up. A sum of floats is not.
+    pub fn is_order_free(&self) -> bool {
+        let names = [
+            "count", "count_if", "sum", "avg", "min", "max", "bool_and", "bool_or", "bit_and", "bit_or",
+            "bit_xor",
+        ];
+        let is_exact = |field: &FieldRef| !field.data_type().is_floating() && !field.data_type().is_nested();
+        names.contains(&self.name()) && self.state.fields().iter().all(is_exact)
+    }
+
     pub fn return_type(&self) -> &DataType {
         self.answer.data_type()
     }

@@ -1,12 +1,13 @@
 //! A join with static rows, which are indexed once and then shared by every thread and batch.
 
-use std::hash::BuildHasher;
-
 use arrow::{array::RecordBatch, datatypes::SchemaRef};
-use hashbrown::{DefaultHashBuilder, HashTable};
+use hashbrown::HashTable;
 use wasmill_model::Result;
 use wasmill_sql::{Join, JoinKind};
-use wasmill_state::codec::{Encoder, Rows};
+use wasmill_state::{
+    Key,
+    codec::{Encoder, Rows},
+};
 
 use super::Matcher;
 use crate::{Output, pick};
@@ -17,47 +18,45 @@ pub struct Lookup {
     matcher: Matcher,
     rows: RecordBatch,
     keys: Rows,
-    hasher: DefaultHashBuilder,
     /// Each key's first row.
     index: HashTable<u32>,
     /// Each row's successor with the same key.
     next: Vec<u32>,
 }
 
+#[inline]
+fn hash(key: &[u8]) -> u64 {
+    Key::from(key).hash.spread()
+}
+
 impl Lookup {
     pub fn new(join: &Join, probe: &SchemaRef, rows: RecordBatch, output: &SchemaRef) -> Result<Self> {
         let matcher = Matcher::new(join, [probe, rows.schema_ref()], output);
         let keys = Encoder::keys(&pick(&rows, &matcher.key_columns(1)))?.rows(rows.num_rows());
-        let (hasher, nulls) = (DefaultHashBuilder::default(), matcher.null_keys(1, &rows));
+        let nulls = matcher.null_keys(1, &rows);
         let (mut index, mut next) = (HashTable::new(), vec![END; keys.len()]);
         let key_of = |row: &u32| keys.get(*row as usize);
         for row in (0..keys.len()).rev().filter(|row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*row)))
         {
             let key = keys.get(row);
-            let first = index.entry(
-                hasher.hash_one(key),
-                |other| key_of(other) == key,
-                |row| hasher.hash_one(key_of(row)),
-            );
+            let first = index.entry(hash(key), |other| key_of(other) == key, |row| hash(key_of(row)));
             next[row] = std::mem::replace(first.or_insert(END).get_mut(), row as u32);
         }
-        Ok(Self { matcher, rows, keys, hasher, index, next })
+        Ok(Self { matcher, rows, keys, index, next })
     }
 
     pub fn probe(&self, rows: &RecordBatch, output: &mut dyn Output) -> Result<()> {
-        let encoder = Encoder::keys(&pick(rows, &self.matcher.key_columns(0)))?;
-        let mut key = Vec::new();
+        let keys = Encoder::keys(&pick(rows, &self.matcher.key_columns(0)))?.rows(rows.num_rows());
         // The index holds no NULL that must not match, so such a probe finds nothing.
-        let candidates = (0..rows.num_rows()).flat_map(|row| {
-            key.clear();
-            encoder.write(row, &mut key);
-            let first = self
-                .index
-                .find(self.hasher.hash_one(&key[..]), |other| self.keys.get(*other as usize) == key);
-            let chain = std::iter::successors(first.copied(), |other| {
-                Some(self.next[*other as usize]).filter(|next| *next != END)
-            });
-            chain.map(move |other| [row as u32, other])
+        let first =
+            |key| *self.index.find(hash(key), |other| self.keys.get(*other as usize) == key).unwrap_or(&END);
+        let mut partners: Vec<u32> = keys.iter().map(first).collect();
+        let mut row = 0;
+        let candidates = std::iter::from_fn(|| {
+            row += partners[row..].iter().position(|partner| *partner != END)?;
+            let partner = partners[row];
+            partners[row] = self.next[partner as usize];
+            Some([row as u32, partner])
         });
         let mut matched = vec![false; rows.num_rows()];
         self.matcher.run([rows, &self.rows], candidates, output, |[row, _]| matched[row as usize] = true)?;

@@ -64,8 +64,11 @@ impl Matcher {
             if left.is_empty() {
                 return Ok(());
             }
+            // When each row has one partner, as is usual with a dimension, the rows need no copying.
+            let is_as_given = left.iter().copied().eq(0..sides[0].num_rows() as u32);
             let (left, right) = (left.into(), right.into());
-            let columns = [take(sides[0], &left)?.columns(), take(sides[1], &right)?.columns()].concat();
+            let own = if is_as_given { sides[0].clone() } else { take(sides[0], &left)? };
+            let columns = [own.columns(), take(sides[1], &right)?.columns()].concat();
             let mut pairs = batch(&self.pair, columns, left.len())?;
             let mut note = |pair: usize| matched([left.value(pair), right.value(pair)]);
             match &self.join.condition {

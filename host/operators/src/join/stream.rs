@@ -16,12 +16,14 @@ use wasmill_model::{
 };
 use wasmill_sql::{JoinKind, JoinSide, Node, StreamJoin};
 use wasmill_state::{
-    Entry, Layout, OperatorState,
-    codec::{Decoder, Encoder, Rows, write_i64},
+    Entry, Layout, OperatorState, Scans,
+    codec::{Decoder, Encoder, I64_BYTES, Rows, write_i64},
 };
 
 use super::Matcher;
-use crate::{Blueprint, Chunk, OUTPUT_ROWS, Operator, Routing, Step, batch, event_time::Expiries, layout};
+use crate::{
+    Blueprint, Chunk, Distinct, OUTPUT_ROWS, Operator, Routing, Step, batch, event_time::Expiries, layout,
+};
 
 /// The flag, as the row codec writes a BOOLEAN.
 const UNMATCHED: u8 = 1;
@@ -40,7 +42,8 @@ pub(crate) fn blueprint(join: &StreamJoin, inputs: [SchemaRef; 2], node: &Node) 
         let keys = keys.map(|key| field(format!("key_{}", key.name()), key.data_type().clone()));
         let key = keys.chain(["batch_id", "serial"].map(|name| field(name, DataType::Int64))).collect();
         let value = [&[field("matched", DataType::Boolean)], &columns[..]].concat();
-        Layout { name: ["left", "right"][side].into(), ordered: true, ..layout("joined rows", key, value) }
+        let scans = Scans::Families { suffix: 2 * I64_BYTES };
+        Layout { name: ["left", "right"][side].into(), scans, ..layout("joined rows", key, value) }
     };
     let (routings, tables) = (vec![routing(0), routing(1)], vec![table(0), table(1)]);
     let own_conditions = own_conditions(join.join.condition.as_ref(), inputs[0].fields().len());
@@ -109,7 +112,8 @@ impl Operator for Joiner {
         for condition in &self.own_conditions[side] {
             hopeful = &hopeful & step.output.test(condition, &chunk.rows)?.values();
         }
-        let matched = self.probe(side, &chunk, &hopeful, state, step)?;
+        let distinct = chunk.distinct();
+        let matched = self.probe(side, (&chunk, &distinct), &hopeful, state, step)?;
         let (semi, outer) =
             (self.matcher.join.kind == JoinKind::Semi && side == 0, self.matcher.keeps_unmatched(side));
         if semi {
@@ -128,6 +132,7 @@ impl Operator for Joiner {
         }
         let (values, expiries) =
             (Encoder::values(chunk.rows.columns())?, Expiries::new(&chunk.rows, self.sides[side].expiry)?);
+        distinct.prefetch(state, side);
         let (mut key, mut value) = (Vec::new(), Vec::new());
         for (group, row) in
             chunk.each_row().filter(|(_, row)| hopeful.value(*row) && !(semi && matched[*row]))
@@ -140,7 +145,7 @@ impl Operator for Joiner {
             value.clear();
             value.push(if matched[row] { MATCHED } else { UNMATCHED });
             values.write(row, &mut value);
-            state.group(group)[side].put(&key, &value, expiries.of(row))?;
+            state.group(group)[side].put_new((&key).into(), &value, expiries.of(row))?;
         }
         Ok(())
     }
@@ -175,13 +180,13 @@ impl Joiner {
     fn probe(
         &self,
         side: usize,
-        chunk: &Chunk,
+        (chunk, distinct): (&Chunk, &Distinct),
         hopeful: &BooleanBuffer,
         state: &mut OperatorState,
         step: &mut Step,
     ) -> Result<Vec<bool>> {
-        let (other, distinct) = (1 - side, chunk.distinct());
-        let found = self.candidates(other, chunk, &distinct.firsts, state)?;
+        let other = 1 - side;
+        let found = self.candidates(other, chunk, distinct, state)?;
         let pairs = hopeful.set_indices().flat_map(|row| {
             let key = distinct.of_row[row];
             let start = key.checked_sub(1).map_or(0, |before| found.ends[before]);
@@ -216,7 +221,7 @@ impl Joiner {
         &self,
         side: usize,
         chunk: &Chunk,
-        keys: &[(usize, usize)],
+        distinct: &Distinct,
         state: &mut OperatorState,
     ) -> Result<Candidates> {
         let flagged =
@@ -224,10 +229,11 @@ impl Joiner {
         let nulls = self.matcher.null_keys(1 - side, &chunk.rows);
         let mut rows = Decoder::new(self.inputs[side].fields())?;
         let (mut ends, mut unmatched, mut unmatched_keys) =
-            (Vec::with_capacity(keys.len()), Vec::new(), Rows::default());
-        for &(group, row) in keys {
+            (Vec::with_capacity(distinct.firsts.len()), Vec::new(), Rows::default());
+        distinct.prefetch(state, side);
+        for (key, group, row) in distinct.keys(chunk) {
             if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
-                state.group(group)[side].scan(chunk.keys.get(row), None, &mut |entry| {
+                state.group(group)[side].scan_family(key, |entry| {
                     if flagged && entry.value[0] == UNMATCHED {
                         unmatched.push((rows.len(), group));
                         unmatched_keys.push(entry.key);

@@ -12,7 +12,7 @@ use arrow::{
 use wasmill_model::{Error, Result, time::Micros};
 use wasmill_sandbox::{Keys, Moment, Operation, Writes, expiry_schema};
 use wasmill_state::{
-    OperatorState, Table,
+    Key, OperatorState, Table,
     codec::{Encoder, Rows},
 };
 
@@ -152,10 +152,16 @@ impl Keys for Access<'_> {
 
     fn values(&mut self, number: usize, keys: Range<usize>) -> Result<(RecordBatch, Vec<u32>)> {
         let (variable, mut owners) = (&mut self.variables[number], Vec::with_capacity(keys.len()));
-        for ((group, key), owner) in self.runs.keys[keys].iter().zip(0..) {
-            if let Some(entry) = self.state.group(*group)[number].get(key)? {
-                variable.push_row(&[], entry.value)?;
-                owners.push(owner);
+        let mut numbers = 0..;
+        for keys in self.runs.keys[keys].chunk_by(|a, b| a.0 == b.0) {
+            let table = &mut self.state.group(keys[0].0)[number];
+            let hashes: Vec<_> = keys.iter().map(|(_, key)| Key::from(key).hash).collect();
+            table.prefetch(&hashes);
+            for (((_, bytes), hash), owner) in keys.iter().zip(hashes).zip(&mut numbers) {
+                if let Some(entry) = table.get(Key { bytes, hash })? {
+                    variable.push_row(&[], entry.value)?;
+                    owners.push(owner);
+                }
             }
         }
         Ok((variable.take_rows(owners.len())?, owners))

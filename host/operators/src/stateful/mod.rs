@@ -59,6 +59,7 @@ pub(crate) fn blueprint(spec: &Stateful, input: &SchemaRef, node: &Node) -> Resu
         holds_input: true,
         // As in Spark, a move of the watermark runs a batch whatever the time mode.
         follows_watermark: true,
+        combiner: None,
         build: Box::new(move |runners| Ok(Box::new(Transform::new(&spec, &key, &input, &node, runners)?))),
     })
 }

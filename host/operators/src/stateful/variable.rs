@@ -23,7 +23,7 @@ use wasmill_model::{
 use wasmill_sandbox::{expiry_schema, row_schema};
 use wasmill_sql::Stateful;
 use wasmill_state::{
-    Layout, NEVER,
+    Layout, NEVER, Scans,
     codec::{Decoder, write_i64},
 };
 
@@ -92,7 +92,7 @@ impl Variable {
             kind,
             key: types::schema(key.fields().iter().cloned().chain(suffix)),
             value: self.declared.value.clone(),
-            ordered: self.kind != Kind::Value,
+            scans: if self.kind == Kind::Value { Scans::Never } else { Scans::Ranges },
             evolves: true,
         }
     }

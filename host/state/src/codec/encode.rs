@@ -5,7 +5,7 @@ use arrow::{
 };
 use wasmill_model::Result;
 
-use super::{Rows, is_long, unsupported, write_i64, write_varint};
+use super::{I64_BYTES, Rows, is_long, unsupported, write_i64, write_varint};
 
 /// Writes the rows of some columns.
 pub struct Encoder {
@@ -44,9 +44,18 @@ impl Encoder {
     }
 
     pub fn rows(&self, count: usize) -> Rows {
-        let mut rows = Rows::with_capacity(count, count * 16 * self.columns.len());
-        (0..count).for_each(|row| rows.push_with(|out| self.write(row, out)));
-        rows
+        if !self.columns.iter().all(Column::is_plain) {
+            let mut rows = Rows::with_capacity(count, count * 16 * self.columns.len());
+            (0..count).for_each(|row| rows.push_with(|out| self.write(row, out)));
+            return rows;
+        }
+        // Each row's length, then its start, and once every column has been written its end.
+        let mut ends = vec![0; count];
+        self.columns.iter().for_each(|column| column.measure(&mut ends));
+        let total = ends.iter_mut().fold(0, |start, length| start + std::mem::replace(length, start));
+        let mut bytes = vec![0; total];
+        self.columns.iter().for_each(|column| column.fill(&mut ends, &mut bytes));
+        Rows { bytes, ends }
     }
 }
 
@@ -96,6 +105,68 @@ impl Column {
             }
         };
         Ok(Self { nulls: array.nulls().filter(|nulls| nulls.null_count() > 0).cloned(), values })
+    }
+
+    /// Whether it can be written a column at a time, which spares each value the choice of how.
+    fn is_plain(&self) -> bool {
+        match &self.values {
+            _ if self.nulls.is_some() => false,
+            Values::Null | Values::List(..) => false,
+            Values::Struct(fields) => fields.iter().all(Self::is_plain),
+            Values::Bytes(offsets, _) => offsets.lengths().fold(0, usize::max) < 0x7f,
+            _ => true,
+        }
+    }
+
+    fn measure(&self, lengths: &mut [usize]) {
+        let width = match &self.values {
+            Values::Long(_) => I64_BYTES,
+            Values::Fixed(_, width) => 1 + width,
+            Values::Bytes(offsets, _) => {
+                return lengths
+                    .iter_mut()
+                    .zip(offsets.lengths())
+                    .for_each(|(sum, length)| *sum += 1 + length);
+            }
+            Values::Struct(fields) => {
+                fields.iter().for_each(|field| field.measure(lengths));
+                1
+            }
+            _ => 1,
+        };
+        lengths.iter_mut().for_each(|sum| *sum += width);
+    }
+
+    /// Writes each row's value at its cursor, and moves that on.
+    fn fill(&self, cursors: &mut [usize], out: &mut [u8]) {
+        #[inline(always)]
+        fn put(cursor: &mut usize, out: &mut [u8], head: u8, rest: &[u8]) {
+            let place = &mut out[*cursor..][..1 + rest.len()];
+            place[0] = head;
+            place[1..].copy_from_slice(rest);
+            *cursor += place.len();
+        }
+        let each = cursors.iter_mut();
+        match &self.values {
+            Values::Boolean(bits) => {
+                each.zip(bits).for_each(|(at, bit)| put(at, out, 1 + u8::from(bit), &[]))
+            }
+            Values::Long(values) => {
+                each.zip(values).for_each(|(at, value)| put(at, out, 1, &(value ^ i64::MIN).to_be_bytes()))
+            }
+            Values::Fixed(bytes, width) => {
+                each.zip(bytes.chunks(*width)).for_each(|(at, value)| put(at, out, 1, value))
+            }
+            Values::Bytes(offsets, bytes) => each.zip(offsets.windows(2)).for_each(|(at, ends)| {
+                let value = &bytes[ends[0] as usize..ends[1] as usize];
+                put(at, out, value.len() as u8 + 1, value)
+            }),
+            Values::Struct(fields) => {
+                each.for_each(|at| put(at, out, 1, &[]));
+                fields.iter().for_each(|field| field.fill(cursors, out));
+            }
+            Values::Null | Values::List(..) => unreachable!("not a plain column"),
+        }
     }
 
     #[inline]

@@ -25,6 +25,29 @@ fn every_type_comes_back_from_a_slice() {
 }
 
 #[test]
+fn a_column_at_a_time_gives_the_bytes_of_a_row_at_a_time() {
+    for length in [0, 126, 127] {
+        let row = |n| {
+            format!(
+                r#"{{"b": {}, "i": {n}, "w": {{"t": {n}, "s": "{}"}}, "f": -0.0}}"#,
+                n == 2,
+                "x".repeat(length)
+            )
+        };
+        let batch = rows(
+            "b BOOLEAN, i INT, w STRUCT<t: TIMESTAMP, s: STRING>, f DOUBLE",
+            &[1, 2, -3].map(row).concat(),
+        );
+        let encoder = Encoder::keys(batch.slice(1, 2).columns()).unwrap();
+        for (row, bytes) in encoder.rows(2).iter().enumerate() {
+            let mut alone = Vec::new();
+            encoder.write(row, &mut alone);
+            assert_eq!(bytes, alone);
+        }
+    }
+}
+
+#[test]
 fn the_stored_bytes_and_key_groups_never_change() {
     let batch = rows(
         "n BIGINT, s STRING, a ARRAY<SMALLINT>, b BOOLEAN",

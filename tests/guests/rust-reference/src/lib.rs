@@ -7,7 +7,7 @@ use wasmill::{Date, Decimal, Params, Result, Row, Timestamp};
 /// Upper-cases a to z, and adds "!".
 #[wasmill::scalar]
 fn shout(s: &str) -> String {
-    let mut loud = [s, "!"].concat();
+    let mut loud = String::with_capacity(s.len() + 1) + s + "!";
     loud.make_ascii_uppercase();
     loud
 }
