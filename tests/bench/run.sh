@@ -8,7 +8,7 @@
 set -euo pipefail
 release=$1
 shift
-parts=(spark flink datafusion cores tenfold first-result overheads scale server languages latency)
+parts=(spark flink datafusion cores tenfold first-result cluster overheads scale server languages latency)
 [ $# -gt 0 ] || set -- "${parts[@]}"
 for part in "$@"; do
   if [[ " ${parts[*]} " != *" ${part%%:*} "* ]]; then
@@ -50,6 +50,7 @@ run() {
       data=$(input generate "$FILES") && large=$(input generate $((10 * FILES)) --no-json) &&
         python tests/bench/targets.py tenfold "$data" --large "$large" "${ours[@]}"
       ;;
+    cluster) data=$(input generate "$FILES") && python tests/bench/cluster.py "$data" "${ours[@]}" ;;
     overheads) "$release/examples/overheads" "$module" ;;
     scale) python tests/bench/scale.py "$WASMILL" "$@" ;;
     server) python tests/bench/server.py --bin "$WASMILL" ;;
