@@ -7,7 +7,7 @@ use signal_hook::{
     iterator::Signals,
 };
 use wasmill_engine::Runtime;
-use wasmill_model::{Error, Result, signal::Signal};
+use wasmill_model::{Error, ErrorKind, Result, signal::Signal};
 
 use crate::{
     cluster,
@@ -29,6 +29,11 @@ pub struct Args {
 pub fn run(args: Args, runtime: Arc<Runtime>) -> Result<ExitCode> {
     let signal = stop_on_signals()?;
     let runtime = args.cluster.attach(runtime, |news| say(format_args!("note: {news}")))?;
+    if let Some(Err(refusal)) = runtime.cluster.as_ref().map(|cluster| cluster.members())
+        && !refusal.is_outage()
+    {
+        return Err(refusal.with_kind(ErrorKind::Invalid));
+    }
     let (spec, query) = args.file.prepare(runtime)?;
     let compatibility = query.compatibility()?;
     compatibility.require()?;

@@ -18,7 +18,7 @@ use datafusion_distributed::{
     RouteTasksEventResponse, SessionStateBuilderExt,
 };
 use futures::future::{join_all, select_all};
-use wasmill_engine::cluster::Crew;
+use wasmill_engine::cluster::{Crew, Fault};
 use wasmill_model::{Error, Result, signal::Signal};
 
 use crate::{
@@ -54,6 +54,35 @@ impl Seats {
                 peer.loss(&error.message)
             }),
         }
+    }
+
+    /// After a failed plan, has every worker try to reach all the others. The one at the most broken links is at fault.
+    async fn find_broken_link(&self) -> Option<Fault> {
+        let urls =
+            serde_json::to_vec(&Vec::from_iter(self.seats.iter().map(|(peer, _)| peer.url.as_str()))).ok()?;
+        let answers =
+            join_all(self.seats.iter().map(|(peer, _)| self.links.post(&peer.url, "/reach", urls.clone())))
+                .await;
+        let mut broken = Vec::new();
+        for ((from, (peer, _)), answer) in self.seats.iter().enumerate().zip(answers) {
+            let failures: Vec<Option<String>> = match answer {
+                Ok(answer) => serde_json::from_slice(&answer).ok()?,
+                Err(error) => {
+                    peer.give_up(&error);
+                    return Some(Fault { error: peer.loss(&error.message), seat: None });
+                }
+            };
+            let failures = failures.into_iter().enumerate().filter(|(to, _)| *to != from);
+            broken.extend(failures.filter_map(|(to, failure)| Some(([from, to], failure?))));
+        }
+        let links_of = |seat: usize| broken.iter().filter(move |(ends, _)| ends.contains(&seat));
+        let seat = (0..self.seats.len()).max_by_key(|seat| links_of(*seat).count())?;
+        let (ends, cause) = links_of(seat).next()?;
+        let [from, to] = ends.map(|end| &self.seats[end].0.address);
+        let message = format!(
+            "{from} cannot reach {to} ({cause}); let the workers reach each other as the driver does"
+        );
+        Some(Fault { error: Error::unavailable(message), seat: Some(seat) })
     }
 
     /// The planner would run a stage with one task on the driver, so a lone seat gets an idle second task.
@@ -118,16 +147,26 @@ impl Crew for Seats {
         ))
     }
 
-    fn run(&self, orders: Vec<Vec<u8>>, stages: usize, signal: &Signal) -> Result<Vec<Buffer>> {
+    fn run(&self, orders: Vec<Vec<u8>>, stages: usize, signal: &Signal) -> Result<Vec<Buffer>, Fault> {
+        let run = async {
+            let error = match self.execute(orders, stages).await {
+                Ok(sent) => return Ok(sent),
+                Err(error) => {
+                    format!("the workers could not exchange their rows: {:.500}", error.find_root().message())
+                }
+            };
+            Err(self
+                .find_broken_link()
+                .await
+                .unwrap_or(Fault { error: Error::unavailable(error), seat: None }))
+        };
         wasmill_cloud::block_on(async {
             let losses = self.seats.iter().map(|(peer, incarnation)| Box::pin(peer.lost(*incarnation)));
             tokio::select! {
                 biased;
-                (error, ..) = select_all(losses) => Err(error),
-                error = aborted(signal) => Err(error),
-                sent = self.execute(orders, stages) => sent.map_err(|error| {
-                    Error::unavailable(format!("the workers could not exchange their rows: {:.500}", error.find_root().message()))
-                }),
+                (error, ..) = select_all(losses) => Err(Fault { error, seat: None }),
+                error = aborted(signal) => Err(Fault { error, seat: None }),
+                sent = run => sent,
             }
         })
     }

@@ -126,6 +126,12 @@ impl Links {
         self.send(url, Request::post(path).body(body).map_err(Error::bug)?).await
     }
 
+    /// The one call with a time limit, since it has no work to wait for.
+    pub async fn pulse(&self, url: &Url, sessions: Vec<u8>) -> Result<Bytes> {
+        let answer = tokio::time::timeout(self.timeout, self.post(url, "/pulse", sessions)).await;
+        answer.map_err(|_| Error::unavailable(format!("it has not answered for {:?}", self.timeout)))?
+    }
+
     /// `Invalid` if the worker will have nothing to do with us.
     pub async fn send(&self, url: &Url, request: Request<Vec<u8>>) -> Result<Bytes> {
         let request = request.map(|body| tonic::body::Body::new(Body::from(body)));

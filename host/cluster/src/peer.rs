@@ -94,10 +94,7 @@ impl Peer {
 
     async fn take_pulse(&self) -> Result<Pulse> {
         let sessions = serde_json::to_vec(&*self.sessions.lock()).map_err(Error::bug)?;
-        let answer =
-            tokio::time::timeout(self.links.timeout, self.links.post(&self.url, "/pulse", sessions)).await;
-        let answer = answer
-            .map_err(|_| Error::unavailable(format!("it has not answered for {:?}", self.links.timeout)))?;
+        let answer = self.links.pulse(&self.url, sessions).await;
         serde_json::from_slice(&answer?)
             .map_err(|_| Error::invalid("it is not a wasmill worker; check the port"))
     }

@@ -12,8 +12,9 @@ use futures::future::join_all;
 use parking_lot::Mutex;
 use wasmill_engine::cluster::{Cluster, Crew, Member};
 use wasmill_model::{
-    Error, ErrorKind, Result,
+    Error, Result,
     cluster::{WorkerState, WorkerStatus},
+    error::Cause,
 };
 
 use crate::{
@@ -134,8 +135,8 @@ impl Roster {
 
     fn why_none(&self) -> Error {
         let workers = self.workers();
-        let is_refused = |worker: &WorkerStatus| worker.state == WorkerState::Refused;
-        let kind = if workers.iter().any(is_refused) { ErrorKind::Invalid } else { ErrorKind::Unavailable };
+        let is_refused =
+            !workers.is_empty() && workers.iter().all(|worker| worker.state == WorkerState::Refused);
         let reasons = workers.iter().map(|worker| {
             let fallback =
                 if worker.state == WorkerState::Leaving { "it is leaving" } else { "no answer yet" };
@@ -144,9 +145,12 @@ impl Roster {
         let found = self.found.lock();
         let reasons: Vec<_> =
             reasons.chain(found.iter().filter_map(|(_, failure)| failure.clone())).take(3).collect();
-        let way_out =
-            if kind == ErrorKind::Invalid { "" } else { "; start `wasmill worker`, or correct `--workers`" };
-        Error::new(kind, format!("no worker can be used ({}){way_out}", reasons.join("; ")))
+        let problem = format!("no worker can be used ({})", reasons.join("; "));
+        match is_refused {
+            // Not the query's fault, so a server starts it again once an upgrade is through.
+            true => Error::unavailable(problem).because(Cause::Refused),
+            false => Error::unavailable(problem + "; start `wasmill worker`, or correct `--workers`"),
+        }
     }
 }
 

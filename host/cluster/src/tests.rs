@@ -78,6 +78,7 @@ fn a_worker_refuses_another_token_or_version_on_every_route() {
     assert!(call("right", VERSION, "/pulse").is_ok());
     for path in [
         "/pulse",
+        "/reach",
         "/sessions/s",
         "/worker.WorkerService/CoordinatorChannel",
         "/worker.WorkerService/ExecuteTask",

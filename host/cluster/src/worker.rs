@@ -102,7 +102,10 @@ fn routes(shop: &Arc<Shop>) -> Routes {
             context.builder.config().take().unwrap_or_default().with_extension(owner.workshop.clone());
         std::future::ready(Ok(stage::session(config, &owner.links).build()))
     });
-    let calls = axum::Router::new().route("/pulse", post(pulse)).route("/sessions/{session}", post(answer));
+    let calls = axum::Router::new()
+        .route("/pulse", post(pulse))
+        .route("/reach", post(reach))
+        .route("/sessions/{session}", post(answer));
     let router =
         Routes::new(worker.into_worker_server()).into_axum_router().merge(calls.with_state(shop.clone()));
     router.layer(DefaultBodyLimit::disable()).layer(from_fn_with_state(shop.clone(), guard)).into()
@@ -139,6 +142,17 @@ async fn pulse(State(shop): State<Arc<Shop>>, sessions: Bytes) -> Result<Json<Pu
         memory_bytes: wasmill_model::cluster::resident_bytes().unwrap_or(0),
         queries: shop.workshop.renew(&sessions),
     }))
+}
+
+/// For each of these workers, why this one cannot reach it.
+async fn reach(State(shop): State<Arc<Shop>>, urls: Bytes) -> Result<Json<Vec<Option<String>>>, StatusCode> {
+    let urls: Vec<String> = serde_json::from_slice(&urls).map_err(|_| StatusCode::BAD_REQUEST)?;
+    let reach = async |url: String| {
+        let url = url.parse().map_err(Error::bug)?;
+        shop.links.pulse(&url, b"[]".into()).await.inspect_err(|_| shop.links.hang_up(&url))
+    };
+    let outcomes = futures::future::join_all(urls.into_iter().map(reach)).await;
+    Ok(Json(outcomes.into_iter().map(|outcome| outcome.err().map(|error| error.message)).collect()))
 }
 
 async fn answer(State(shop): State<Arc<Shop>>, Path(session): Path<String>, request: Bytes) -> Response {

@@ -76,6 +76,19 @@ pub trait Source: Send {
         false
     }
 
+    /// Takes the place of `start` on a worker, where only `splits` and `findings` are called.
+    fn take_over(&mut self, _context: &RunContext) {}
+
+    /// On a worker, after each batch: what its reading found that the driver must know before it seals.
+    fn findings(&mut self) -> Value {
+        Value::Null
+    }
+
+    /// Takes in each worker's `findings` for a range. An error blames that worker.
+    fn review(&mut self, _range: &Range, _findings: Value) -> Result<()> {
+        Ok(())
+    }
+
     /// What a worker's copy is built from, if it cannot find that out for itself: see [`crate::BuildContext::outline`].
     fn outline(&self) -> Option<Value> {
         None

@@ -9,6 +9,7 @@ use crate::{
     dataflow::{Dataflow, Frozen, Splits, Step, Tally},
 };
 
+pub(crate) type Sources = IndexMap<String, Box<dyn wasmill_connectors::Source>>;
 pub(crate) type Inputs = IndexMap<String, PlannedInput>;
 
 /// A step with its input.
@@ -16,6 +17,7 @@ pub(crate) struct Work<'a> {
     pub step: Step,
     pub inputs: &'a Inputs,
     pub splits: Splits,
+    pub sources: &'a mut Sources,
     /// The state as last committed.
     pub stored: &'a Manifest,
     /// Where state that outgrows memory in mid-step may be logged.

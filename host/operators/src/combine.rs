@@ -41,7 +41,10 @@ impl Combiner {
         let groups = distinct(rows.clone())?;
         let firsts = groups.firsts.iter().map(|(_, row)| *row as u32).collect();
         let keys = take(&rows.project(&self.keys)?, &firsts)?;
-        let states = self.calls.fold(&[], Some((rows, &groups.of_row)), firsts.len())?;
+        // A sum may overflow here and yet not when the rows are added to the stored one.
+        let Ok(states) = self.calls.fold(&[], Some((rows, &groups.of_row)), firsts.len()) else {
+            return Ok(None);
+        };
         batch(&self.output, [keys.columns(), &states].concat(), firsts.len()).map(Some)
     }
 }

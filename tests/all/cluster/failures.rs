@@ -1,5 +1,7 @@
 //! Workers and drivers die, freeze, join and leave under load, and the output is one machine's.
 
+use std::{io::Write, net::TcpListener};
+
 use rand::{Rng, SeedableRng, rngs::StdRng};
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -152,4 +154,40 @@ fn a_new_driver_fences_off_a_frozen_one_and_the_checkpoint_returns_to_one_machin
     new.signal(Signal::TERM);
     new.expect(0, "");
     load.finish("");
+}
+
+#[test]
+fn a_query_does_without_the_workers_that_cannot_serve_it() {
+    let mut load = Load::new();
+    (0..3).for_each(|_| load.add_file());
+    let (folder, elsewhere) = (load.scenario.path(""), tempfile::tempdir().unwrap());
+    let workers =
+        [Worker::start(&folder, &[]), Worker::start(elsewhere.path(), &[]), Worker::start(&folder, &[])];
+    let said = run(&load.scenario, &addresses(&workers), &[]).expect(0, "on 2 workers").said();
+    assert!(
+        said.contains(&format!("worker {}: ", workers[1].address)) && said.contains("--allow-path"),
+        "{said}"
+    );
+    load.finish("");
+}
+
+#[test]
+fn the_lines_of_a_socket_outlast_a_lost_worker() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    let scenario = Scenario::new(&format!(
+        "sources: {{lines: {{format: socket, options: {{host: 127.0.0.1, port: {port}}}}}}}\ntrigger: null"
+    ));
+    let workers = [(); 2].map(|()| Worker::start(&scenario.path(""), &[]));
+    let mut driver = run(&scenario, &addresses(&workers), IMPATIENT);
+    let (mut connection, _) = listener.accept().unwrap();
+    driver.wait_until("both workers", |driver| driver.said().contains("on 2 workers").then_some(()));
+    workers[0].process.signal(Signal::STOP);
+    let mut sent = 0;
+    driver.wait_until("the loss", |driver| {
+        sent += 1;
+        writeln!(connection, "{sent}").unwrap();
+        driver.said().contains("on 1 worker").then_some(())
+    });
+    driver.wait_until("every line", |_| (scenario.rows("out").len() == sent).then_some(()));
 }

@@ -106,6 +106,14 @@ fn rows_are_shuffled_over_tls_and_a_stranger_is_not_trusted() {
         run(&scenario, &list, arguments).wait_until(words, says);
     }
     assert!(!scenario.path("checkpoint").exists());
-    run(&scenario, &list, &trust).expect(0, "on 2 workers");
+    // The driver reaches this one, and this one reaches no other.
+    let confused = Worker::start(
+        &folder,
+        &[&arguments[4..], &["--cluster-ca", &ca, "--cluster-tls-name", "other"]].concat(),
+    );
+    scenario.query["parallelism"] = 3.into();
+    let said =
+        run(&scenario, &format!("{list},{}", confused.address), &trust).expect(0, "on 2 workers").said();
+    assert!(said.contains(&format!("{} cannot reach", confused.address)), "{said}");
     assert_eq!(scenario.rows("out").len(), 201);
 }

@@ -84,6 +84,10 @@ pub(crate) struct FileSource {
     discovery: Option<Discovery>,
     /// The positions of the files of the range in hand that were gone when it was read.
     missing: Arc<Mutex<HashSet<usize>>>,
+    /// Those that the driver did not look at, and a worker found gone.
+    missed_by_workers: HashSet<usize>,
+    /// The files of the last sealed range that were read, if they are to be cleaned up.
+    to_clean: Vec<File>,
     /// Whether the folder has been looked for, which is worth one warning.
     has_looked: bool,
 }
@@ -131,6 +135,8 @@ impl FileSource {
             warnings: Warnings::to_process_log(),
             discovery: None,
             missing: Arc::default(),
+            missed_by_workers: HashSet::new(),
+            to_clean: Vec::new(),
             has_looked: false,
             dataset,
         })
@@ -264,6 +270,34 @@ impl Source for FileSource {
         true
     }
 
+    fn take_over(&mut self, context: &RunContext) {
+        self.warnings = Warnings::new(context.warn.clone());
+    }
+
+    fn findings(&mut self) -> Value {
+        json!(std::mem::take(&mut *self.missing.lock()))
+    }
+
+    /// A worker with a broken mount finds every file gone, and must not be believed.
+    fn review(&mut self, range: &Range, findings: Value) -> Result<()> {
+        let Detail::Files(files) = stored::decode(&range.detail)? else { return Ok(()) };
+        let (theirs, ours) =
+            (HashSet::<usize>::deserialize(findings).map_err(Error::bug)?, self.missing.lock());
+        let location = &self.dataset.location;
+        for &index in theirs.symmetric_difference(&ours) {
+            let path = location.path(&files[index].name);
+            if ours.contains(&index) || !location.is_remote() || location.storage.store.stat(&path)?.is_some()
+            {
+                return Err(Error::unavailable(format!(
+                    "it and the driver disagree on whether {} is there; let every machine see the same files",
+                    path.display()
+                )));
+            }
+            self.missed_by_workers.insert(index);
+        }
+        Ok(())
+    }
+
     fn outline(&self) -> Option<Value> {
         self.dataset.outline()
     }
@@ -276,7 +310,12 @@ impl Source for FileSource {
             None => {}
         }
         self.ranges += u64::from(range.is_some());
-        let (missing, now) = (std::mem::take(&mut *self.missing.lock()), SystemClock.now());
+        let (mut missing, now) = (std::mem::take(&mut *self.missing.lock()), SystemClock.now());
+        missing.extend(self.missed_by_workers.drain());
+        // One that has come back meanwhile has not been read.
+        let read =
+            files.iter().enumerate().filter(|(index, _)| self.cleanup.is_some() && !missing.contains(index));
+        self.to_clean = read.map(|(_, file)| file.clone()).collect();
         let queue = &mut self.discovery()?.queue;
         for (index, file) in files.iter().enumerate() {
             queue.remove(file);
@@ -292,16 +331,14 @@ impl Source for FileSource {
             ranges: self.ranges,
             learnt: self.learnt.clone(),
             seen,
-            to_clean: if self.cleanup.is_some() { files } else { Vec::new() },
+            to_clean: self.to_clean.clone(),
         };
         Ok(Durable { value: stored::encode(&state)?, files: needed })
     }
 
-    fn committed(&mut self, range: &Range) -> Result<()> {
-        if self.cleanup.is_some()
-            && let Detail::Files(files) = stored::decode(&range.detail)?
-        {
-            self.clean(&files);
+    fn committed(&mut self, _: &Range) -> Result<()> {
+        if !self.to_clean.is_empty() {
+            self.clean(&self.to_clean);
         }
         Ok(())
     }

@@ -231,3 +231,26 @@ fn a_workers_copy_has_the_drivers_columns_and_splits_whatever_it_finds() {
         [line]
     );
 }
+
+#[test]
+fn a_file_that_went_unread_is_neither_cleaned_up_nor_taken_for_gone_on_a_workers_word() {
+    let (desk, spec) = (Desk::new(), input("text", "", &[("path", "in"), ("cleanSource", "delete")]));
+    desk.write("in/a", "row");
+    let mut driver = desk.stream(&spec, None).unwrap().source;
+    let mut worker = source(&spec, &desk.build(None)).unwrap();
+    worker.take_over(&desk.run("query", 1));
+    let range = driver.next_range().unwrap().unwrap();
+    driver.splits(&range, &first_columns(1)).unwrap();
+
+    fs::rename(desk.path("in/a"), desk.path("away")).unwrap();
+    assert!(read_all(worker.splits(&range, &first_columns(1)).unwrap()).unwrap().rows.is_empty());
+    let findings = worker.findings();
+    assert_mentions(driver.review(&range, findings.clone()).unwrap_err(), &["disagree", "in/a"]);
+
+    driver.splits(&range, &first_columns(1)).unwrap();
+    driver.review(&range, findings).unwrap();
+    fs::rename(desk.path("away"), desk.path("in/a")).unwrap();
+    driver.seal(0, Some(&range)).unwrap();
+    driver.committed(&range).unwrap();
+    assert_eq!(desk.names("in"), ["a"]);
+}

@@ -25,14 +25,14 @@ use arrow::buffer::Buffer;
 pub(crate) use brief::Brief;
 pub(crate) use remote::Remote;
 pub(crate) use seating::{Setbacks, ready_members};
-use wasmill_model::{Result, cluster::WorkerStatus, signal::Signal};
+use wasmill_model::{Error, Result, cluster::WorkerStatus, signal::Signal};
 pub use workshop::Workshop;
 
 pub trait Cluster: Send + Sync {
     fn workers(&self) -> Vec<WorkerStatus>;
 
     /// The workers that can take a batch now, of which there is at least one. The error is
-    /// `Unavailable` if waiting may help.
+    /// an outage if waiting may help.
     fn members(&self) -> Result<Vec<Member>>;
 
     /// The workers keep this session for as long as the crew lives. `None` if one has gone meanwhile.
@@ -54,7 +54,13 @@ pub trait Crew: Send {
 
     /// Runs a chain of [`Workshop::run_stage`] on every seat, and returns what the last stage sent.
     /// Each seat's order is the input of its first stage.
-    fn run(&self, orders: Vec<Vec<u8>>, stages: usize, signal: &Signal) -> Result<Vec<Buffer>>;
+    fn run(&self, orders: Vec<Vec<u8>>, stages: usize, signal: &Signal) -> Result<Vec<Buffer>, Fault>;
+}
+
+pub struct Fault {
+    pub error: Error,
+    /// The worker that the error is about, if it is still there and should be avoided.
+    pub seat: Option<usize>,
 }
 
 /// What a stage sends on.

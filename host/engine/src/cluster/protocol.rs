@@ -174,6 +174,8 @@ pub(super) struct Report {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Ending {
     pub tally: Tally,
+    /// By source.
+    pub findings: IndexMap<String, Value>,
     /// For each of those batches, its target.
     pub tails: Vec<usize>,
     pub staged: Staged,

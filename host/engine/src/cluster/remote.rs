@@ -3,6 +3,7 @@
 use std::{collections::HashMap, sync::Arc, time::Instant};
 
 use arrow::{array::RecordBatch, buffer::Buffer};
+use serde_json::Value;
 use tracing::Level;
 use wasmill_connectors::SinkWriter;
 use wasmill_model::{Error, ErrorKind, Result, signal::Signal, time::Micros};
@@ -10,9 +11,10 @@ use wasmill_sql::{NodeId, Op};
 use wasmill_state::{Destination, Manifest, Usage};
 
 use super::{
-    Brief, Cluster, Crew,
+    Brief, Cluster, Crew, Fault,
     protocol::{
-        Assignment, Beginning, Input, Line, Opened, Order, Outlook, Parting, Report, Request, ToDriver,
+        Assignment, Beginning, Ending, Input, Line, Opened, Order, Outlook, Parting, Report, Request,
+        ToDriver,
     },
     seating::{Seating, Setbacks, ready_members},
     stand_ins::Recording,
@@ -97,12 +99,16 @@ impl Remote {
                 Ok((*seat, self.brief.opening((&seating.partitions, *seat), (stored, last), digests)?))
             };
             let answers = crew.ask(lacking.iter().map(request).collect::<Result<_>>()?, &self.host.signal);
+            let mut refusals = Vec::new();
             for ((seat, _), answer) in std::mem::take(&mut lacking).into_iter().zip(answers) {
-                match answer.and_then(wire::open).map_err(|error| self.fail(error, None))?.0 {
+                match answer.and_then(wire::open).map_err(|error| self.fail(error, Vec::new()))?.0 {
                     Opened::Ready(outlook) => self.outlook = self.outlook.merge(outlook),
                     Opened::Lacks(digests) => lacking.push((seat, digests)),
-                    Opened::Failed(error) => return Err(self.fail(error.clone(), Some((seat, error)))),
+                    Opened::Failed(error) => refusals.push((seat, error)),
                 }
+            }
+            if let Some((_, first)) = refusals.first() {
+                return Err(self.fail(first.clone(), refusals));
             }
         }
         let seated = self.seated.as_mut().expect("just seated");
@@ -136,22 +142,24 @@ impl Remote {
     }
 
     /// Finds out why a call failed: a worker's own error is the cause, and the network's only a symptom.
-    fn fail(&mut self, symptom: Error, reported: Option<(usize, Error)>) -> Error {
+    fn fail(&mut self, symptom: Error, reported: Vec<(usize, Error)>) -> Error {
         let members = self.seated().seating.members.clone();
-        let errors: Vec<_> = reported.into_iter().chain(self.dismiss(true)).collect();
+        // What a session met comes first: a link is often blamed for the end of a worker that had failed.
+        let met = self.dismiss(true);
+        let errors = if met.is_empty() { reported } else { met };
         if symptom.kind == ErrorKind::Stopped {
             return symptom;
         }
-        let is_passing = |error: &Error| error.kind == ErrorKind::Unavailable;
-        let cause = match errors.iter().min_by_key(|(_, error)| is_passing(error)) {
+        let cause = match errors.iter().min_by_key(|(_, error)| error.kind == ErrorKind::Unavailable) {
             // A bad value or a failing function is the same on every machine.
-            Some((_, error)) if matches!(error.kind, ErrorKind::Data | ErrorKind::Guest) => error.clone(),
+            Some((_, error)) if matches!(error.kind, ErrorKind::Data | ErrorKind::Guest) => {
+                return error.clone();
+            }
             Some((seat, error)) => error.clone().context(format!("worker {}", members[*seat].address)),
             None => symptom,
         };
-        if is_passing(&cause) {
-            self.setbacks.note(errors.iter().map(|(seat, _)| members[*seat].address.clone()));
-        }
+        let culprits = errors.iter().map(|(seat, error)| (members[*seat].clone(), error.kind));
+        self.setbacks.note(cause.kind, culprits, self.cluster.members().unwrap_or_default());
         cause
     }
 
@@ -193,7 +201,8 @@ impl Remote {
     }
 
     /// Takes in what a wave's last stage sent. Nothing counts unless every seat has reported.
-    fn gather(&mut self, messages: Vec<Buffer>, instants: Instants) -> Result<()> {
+    /// Returns each seat's findings, with the source that they are for.
+    fn gather(&mut self, messages: Vec<Buffer>, instants: Instants) -> Result<Vec<(usize, String, Value)>> {
         let (mut reports, mut ordered) = (Vec::new(), Vec::new());
         for message in messages {
             match wire::open(message)? {
@@ -205,9 +214,16 @@ impl Remote {
         }
         reports.sort_by_key(|(report, _)| report.seat);
         if !reports.iter().map(|(report, _)| report.seat).eq(0..self.seated().seating.members.len()) {
-            return Err(self.fail(Error::unavailable("a worker did not report"), None));
+            return Err(self.fail(Error::unavailable("a worker did not report"), Vec::new()));
         }
-        reports.into_iter().try_for_each(|(report, parts)| self.absorb(*report, parts))?;
+        let mut findings = Vec::new();
+        for (report, parts) in reports {
+            let Report { seat, lines, ending } = *report;
+            self.relay(lines);
+            let Some(mut ending) = ending else { continue };
+            findings.extend(ending.findings.drain(..).map(|(source, found)| (seat, source, found)));
+            self.absorb(ending, parts)?;
+        }
         ordered.sort_by_key(|(place, ..)| *place);
         for (_, target, mut parts) in ordered {
             let writer = match (&mut self.writers[target], self.targets[target].shared()) {
@@ -217,12 +233,10 @@ impl Remote {
             };
             writer.write(parts.rows()?)?;
         }
-        Ok(())
+        Ok(findings)
     }
 
-    fn absorb(&mut self, report: Report, mut parts: Parts) -> Result<()> {
-        self.relay(report.lines);
-        let Some(mut ending) = report.ending else { return Ok(()) };
+    fn absorb(&mut self, mut ending: Ending, mut parts: Parts) -> Result<()> {
         for target in ending.tails {
             ending.tally.sinks[target].tail.push(parts.rows()?);
         }
@@ -286,8 +300,16 @@ impl Executor for Remote {
                 orders.push(shipped.iter().try_fold(Message::new(&order)?, Message::rows)?.finish());
             }
             let sent = crew.run(orders, 1 + self.graph.keyed(true).count(), &self.host.signal);
-            let messages = sent.map_err(|error| self.fail(error, None))?;
-            self.gather(messages, instants)?;
+            let messages = sent.map_err(|Fault { error, seat }| {
+                self.fail(error.clone(), Vec::from_iter(seat.map(|seat| (seat, error))))
+            })?;
+            for (seat, name, findings) in self.gather(messages, instants)? {
+                let Some(input) = work.inputs.get(&name).filter(|_| !self.brief.ships(&name)) else {
+                    continue;
+                };
+                let reviewed = work.sources[&name].review(&input.range, findings);
+                reviewed.map_err(|error| self.fail(error.clone(), vec![(seat, error)]))?;
+            }
         }
         self.setbacks.forget_tries();
         Ok(())

@@ -3,7 +3,6 @@
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
     ops::Range,
-    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -25,7 +24,7 @@ pub(crate) fn ready_members(cluster: &dyn Cluster, signal: &Signal, log: &Log) -
     let (began, mut has_warned) = (Instant::now(), false);
     loop {
         match cluster.members() {
-            Err(error) if error.kind == ErrorKind::Unavailable && began.elapsed() < PATIENCE => {
+            Err(error) if error.is_outage() && began.elapsed() < PATIENCE => {
                 if !std::mem::replace(&mut has_warned, true) {
                     log.write(
                         Level::WARN,
@@ -49,17 +48,34 @@ struct Record {
     /// Since the last batch that got through.
     tries: u32,
     is_pending: bool,
-    shunned: Vec<(Arc<str>, Instant)>,
+    /// Each with the time when it may be tried again. One that refused the query must be restarted first.
+    shunned: Vec<(Member, Option<Instant>)>,
+}
+
+impl Record {
+    fn shuns(&self, member: &Member) -> bool {
+        self.shunned
+            .iter()
+            .any(|(other, until)| other == member && until.is_none_or(|until| Instant::now() < until))
+    }
 }
 
 impl Setbacks {
-    /// A batch has failed in a way that another try may not. `culprits` said so themselves.
-    pub(super) fn note(&self, culprits: impl Iterator<Item = Arc<str>>) {
+    /// A batch has failed. It is worth another try after an outage, or if the workers that refuse
+    /// the query, for want of a grant say, are not all of `members`.
+    pub(super) fn note(
+        &self,
+        cause: ErrorKind,
+        culprits: impl Iterator<Item = (Member, ErrorKind)>,
+        members: Vec<Member>,
+    ) {
         let mut record = self.0.lock();
+        record.shunned.retain(|(member, _)| members.contains(member));
+        let until = |kind| (kind != ErrorKind::Invalid).then(|| Instant::now() + SHUNNED);
+        record.shunned.extend(culprits.map(|(member, kind)| (member, until(kind))));
         record.tries += 1;
-        record.is_pending = true;
-        record.shunned.retain(|(_, since)| since.elapsed() < SHUNNED);
-        record.shunned.extend(culprits.map(|address| (address, Instant::now())));
+        record.is_pending = cause == ErrorKind::Unavailable
+            || (cause == ErrorKind::Invalid && members.iter().any(|member| !record.shuns(member)));
     }
 
     pub(super) fn forget_tries(&self) {
@@ -78,13 +94,8 @@ impl Setbacks {
 
     pub(super) fn prefer(&self, members: Vec<Member>) -> Vec<Member> {
         let record = self.0.lock();
-        let is_shunned = |member: &Member| {
-            record
-                .shunned
-                .iter()
-                .any(|(address, since)| *address == member.address && since.elapsed() < SHUNNED)
-        };
-        let (shunned, others): (Vec<_>, Vec<_>) = members.into_iter().partition(is_shunned);
+        let (shunned, others): (Vec<_>, Vec<_>) =
+            members.into_iter().partition(|member| record.shuns(member));
         if others.is_empty() { shunned } else { others }
     }
 }

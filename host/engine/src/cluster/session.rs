@@ -90,7 +90,7 @@ impl Session {
     pub fn open(opening: Opening, environment: &Environment, shared: Arc<Shared>) -> Result<Self> {
         let mut spec = document::from_expanded(opening.document)?;
         spec.modules = opening.modules;
-        let Query { setting, graph, sources, targets, .. } = Query::prepare(&spec, environment)?;
+        let Query { setting, graph, mut sources, targets, .. } = Query::prepare(&spec, environment)?;
         let checkpoint = setting.open_checkpoint().ok_or_else(|| Error::bug("no checkpoint"))?;
         if checkpoint.query_id()?.as_ref() != Some(&opening.query_id) {
             refuse!(
@@ -110,7 +110,7 @@ impl Session {
         let partitions = |own: &Range<usize>| Partitions { own: own.clone(), total };
         let groups: Vec<_> = opening.seats.iter().map(|own| partitions(own).key_groups()).collect();
         let log = Log::new(shared.clone(), setting.secrets.clone());
-        let context = |(name, _)| RunContext {
+        let context = |name: &str| RunContext {
             query_id: opening.query_id.clone(),
             attempt: opening.attempt.clone(),
             epoch: opening.epoch,
@@ -120,7 +120,8 @@ impl Session {
             signal: shared.signal.clone(),
             warn: log.warner(name),
         };
-        let outlets = all_sinks(&spec).map(context).map(|context| (context, None)).collect();
+        let outlets = all_sinks(&spec).map(|(name, _)| (context(name), None)).collect();
+        sources.iter_mut().for_each(|(name, source)| source.take_over(&context(name)));
         let host = Host {
             runtime: environment.runtime.clone(),
             query_id: opening.query_id.clone(),
@@ -302,7 +303,9 @@ impl Session {
                 status.batches += 1;
                 status.input_rows += tally.source_rows(&self.dataflow.graph.plan);
                 let tails = tails.iter().map(|(target, _)| *target).collect();
-                Some(Ending { tally, tails, staged, usage, outlook })
+                let findings =
+                    self.sources.iter_mut().map(|(name, source)| (name.clone(), source.findings())).collect();
+                Some(Ending { tally, findings, tails, staged, usage, outlook })
             }
         };
         let report = Report { seat: self.seat, lines: std::mem::take(&mut self.shared.lines.lock()), ending };

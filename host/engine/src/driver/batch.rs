@@ -157,6 +157,7 @@ impl Driver {
         self.executor.step(Work {
             step,
             inputs: &planned.inputs,
+            sources: &mut self.sources,
             splits,
             stored: &self.last.state,
             overflow,

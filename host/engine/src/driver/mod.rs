@@ -23,7 +23,7 @@ use committer::{Committer, Outlet};
 use indexmap::IndexMap;
 pub(crate) use tables::REFRESH_INTERVAL;
 use tables::Tables;
-use wasmill_connectors::{Durable, RunContext, Source};
+use wasmill_connectors::{Durable, RunContext};
 use wasmill_model::{Error, Result, query::Trigger, signal::Signal, time::Micros};
 use watermarks::Watermarks;
 
@@ -32,7 +32,7 @@ use crate::{
     checkpoint::{Commit, DATA, Lease, Planned, SourceState},
     cluster::{Brief, Remote, Setbacks, ready_members},
     dataflow::{Dataflow, Graph, Host, Log, Partitions, Target},
-    executor::Executor,
+    executor::{Executor, Sources},
     query::{Setting, all_sinks},
 };
 
@@ -59,13 +59,15 @@ pub(crate) enum Ending {
 pub(crate) struct History {
     epoch: Option<u64>,
     pub setbacks: Arc<Setbacks>,
+    /// The sources that rows are sent to, which go on through a retry: a new connection would lose some.
+    receivers: Sources,
 }
 
 struct Driver {
     setting: Setting,
     observer: Arc<dyn Observer>,
     lease: Arc<Lease>,
-    sources: IndexMap<String, Box<dyn Source>>,
+    sources: Sources,
     /// Where the sources stand after the last step.
     positions: IndexMap<String, SourceState>,
     graph: Arc<Graph>,
@@ -147,6 +149,10 @@ pub(crate) fn run(
         }
     }
     for (name, source) in &mut sources {
+        if let Some(running) = history.receivers.swap_remove(name) {
+            *source = running;
+            continue;
+        }
         source.start(&context(name), stored.sources.get(name).map(|state| &state.durable))?;
         if trigger == Trigger::AvailableNow {
             source.freeze()?;
@@ -165,7 +171,7 @@ pub(crate) fn run(
     let host = Host { runtime, query_id: lease.query_id.clone(), signal: signal.clone(), log, dead_letters };
     let targets: Arc<[Target]> = targets.into();
     let last = Commit { state: manifest, ..stored.clone() };
-    let mut executor: Box<dyn Executor> = match host.runtime.cluster.clone() {
+    let executor: Box<dyn Executor> = match host.runtime.cluster.clone() {
         Some(cluster) => {
             let brief = Brief::new(&setting, &graph, &sources, &targets, &lease);
             let parts = (graph.clone(), host.clone(), targets.clone());
@@ -179,10 +185,8 @@ pub(crate) fn run(
             Box::new(dataflow)
         }
     };
-    executor.get_ready(&last)?;
-    observer.started(&lease.query_id, &lease.run_id);
 
-    let driver = Driver {
+    let mut driver = Driver {
         tables: Tables::new(&graph, &setting.spec.tables)?,
         setting,
         observer: observer.clone(),
@@ -201,11 +205,17 @@ pub(crate) fn run(
         previous: None,
         idle_at: None,
     };
-    driver.drive(committer, head.planned)
+    let ending = driver.drive(committer, head.planned);
+    if ending.is_err() {
+        history.receivers = driver.sources.into_iter().filter(|(_, source)| !source.is_portable()).collect();
+    }
+    ending
 }
 
 impl Driver {
-    fn drive(mut self, mut committer: Committer, unfinished: Option<Planned>) -> Result<Ending> {
+    fn drive(&mut self, mut committer: Committer, unfinished: Option<Planned>) -> Result<Ending> {
+        self.executor.get_ready(&self.last)?;
+        self.observer.started(&self.lease.query_id, &self.lease.run_id);
         if let Some(unfinished) = unfinished
             && !self.run_logged(
                 &mut committer,

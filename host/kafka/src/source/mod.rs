@@ -114,12 +114,9 @@ impl Source for KafkaSource {
     }
 
     fn splits(&mut self, range: &Range, scan: &Scan) -> Result<Vec<Box<dyn Split>>> {
-        let (stretches, readers) = match &self.stream {
-            Some(stream) => (stream.stretches(range)?, Readers::Alone),
-            None => {
-                let portable = self.portable.get_or_insert_with(|| Portable::new(&self.description));
-                (portable.stretches(range)?, Readers::Many)
-            }
+        let (stretches, readers) = match &mut self.portable {
+            Some(portable) => (portable.stretches(range)?, Readers::Many),
+            None => (self.stream()?.stretches(range)?, Readers::Alone),
         };
         let known = self.selection.take().filter(|selection| selection.positions == scan.columns);
         let selection = known
@@ -129,6 +126,10 @@ impl Source for KafkaSource {
 
     fn is_portable(&self) -> bool {
         true
+    }
+
+    fn take_over(&mut self, context: &RunContext) {
+        self.portable = Some(Portable::new(&self.description, context));
     }
 
     fn seal(&mut self, _batch_id: u64, range: Option<&Range>) -> Result<Durable> {
@@ -164,7 +165,7 @@ impl Table for Description {
     }
 }
 
-/// For reading that the driver has not started: a table's, or a worker's.
+/// For a table, whose reading the driver does not start.
 fn context_apart() -> RunContext {
     RunContext {
         query_id: "table".into(),

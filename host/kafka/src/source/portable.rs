@@ -11,7 +11,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use wasmill_connectors::Range;
+use wasmill_connectors::{Range, RunContext};
 use wasmill_model::Result;
 
 use super::{
@@ -34,6 +34,7 @@ pub(super) struct Portable {
 
 struct Connection {
     description: Description,
+    context: RunContext,
     fetcher: Mutex<Option<Arc<Fetcher>>>,
 }
 
@@ -46,8 +47,12 @@ struct Tap {
 }
 
 impl Portable {
-    pub fn new(description: &Description) -> Self {
-        let connection = Connection { description: description.clone(), fetcher: Mutex::default() };
+    pub fn new(description: &Description, context: &RunContext) -> Self {
+        let connection = Connection {
+            description: description.clone(),
+            context: context.clone(),
+            fetcher: Mutex::default(),
+        };
         Self { connection: connection.into(), taps: BTreeMap::new() }
     }
 
@@ -72,7 +77,7 @@ impl Connection {
             return Ok(fetcher.clone());
         }
         let Description { settings, reading, layout, .. } = &self.description;
-        let link = Link::new(settings, &super::context_apart());
+        let link = Link::new(settings, &self.context);
         let cluster = Arc::new(Cluster::connect(link, reading.subscription.clone())?);
         let (group, partitions) = (format!("{}-worker", reading.group_prefix), cluster.survey()?.len());
         let (fails, headers) = (reading.fail_on_data_loss, layout.with_headers);
