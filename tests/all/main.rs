@@ -16,6 +16,7 @@ mod postgres;
 mod properties;
 mod real_time;
 mod refresh;
+mod releases;
 mod sandbox;
 mod server;
 mod user_state;

@@ -72,6 +72,35 @@ fn a_checkpoint_moves_from_micro_batch_to_real_time_and_back() {
 }
 
 #[test]
+fn micro_batches_with_asynchronous_progress_keep_their_pace_and_outrun_their_commits() {
+    let mut scenario = ticks(
+        "modules: {probe: probe}\nsteps: [{sql: \"SELECT 'log' AS value FROM ticks WHERE value % 10 = 0\"}, {map: {function: probe.misbehave}}]",
+    );
+    scenario.query["sink"]["options"]["asyncProgressTrackingEnabled"] = true.into();
+    scenario.query["sink"]["options"]["asyncProgressTrackingCheckpointIntervalMs"] = 3_600_000.into();
+    assert!(scenario.prepare().err().unwrap().message.contains("is for the default trigger"));
+    scenario.query["trigger"] = json!({"processingTime": "2 seconds"});
+    let mut running = scenario.start().unwrap();
+    running.wait_until("the start", |run| run.idles > 0);
+    scenario.advance_clock(1);
+    let reads = scenario.clock_reads();
+    assert!(running.wait_until("a few turns", |_| scenario.clock_reads() > reads + 5).logs.is_empty());
+    for rows in [2, 4] {
+        scenario.advance_clock(rows as i64 / 2);
+        let run = running.wait_until("a batch", |run| run.logs.len() == rows);
+        assert!(
+            run.progress.iter().all(|commit| commit.num_input_rows == 0) && scenario.rows("out").is_empty()
+        );
+    }
+    drop(running);
+
+    scenario.query["sink"]["options"]["asyncProgressTrackingCheckpointIntervalMs"] = 10.into();
+    let mut running = scenario.start().unwrap();
+    running.wait_until("a commit", |run| offset(run) == Some(4));
+    assert_eq!(scenario.rows("out").len(), 4);
+}
+
+#[test]
 fn every_failed_write_leaves_state_and_files_exactly_once() {
     for (fault, write) in Fault::ALL.into_iter().flat_map(|fault| (4..20).map(move |write| (fault, write))) {
         let mut scenario =

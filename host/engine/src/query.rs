@@ -9,6 +9,7 @@ use indexmap::IndexMap;
 use wasmill_connectors::{BuildContext, Durable, Sink, Source, Table};
 use wasmill_model::{
     DeadLetter, Error, ErrorKind, OutputMode, QuerySpec, Result,
+    document::ASYNC_PROGRESS,
     function::{FunctionKind, Signature},
     query::{DEAD_LETTERS, DEFAULT_SINK, InputSpec, Params, SinkSpec, Trigger},
     refuse,
@@ -69,20 +70,30 @@ fn blame(field: String) -> impl FnOnce(Error) -> Error {
     }
 }
 
-fn check_real_time(spec: &QuerySpec, environment: &Environment) -> Result<()> {
-    const WAY_OUT: &str = "leave `trigger` out to run a batch as soon as there is data";
+/// Real-time mode and asynchronous progress tracking both take many steps between two commits.
+fn check_many_steps(spec: &QuerySpec, environment: &Environment) -> Result<()> {
+    let (mode, way_out) = match (spec.trigger, spec.async_progress) {
+        (Trigger::RealTime(_) | Trigger::AvailableNow, Some(_)) => {
+            refuse!("`{ASYNC_PROGRESS}` is for the default trigger and `processingTime`; remove it")
+        }
+        (Trigger::RealTime(_), None) => {
+            ("real-time mode", "leave `trigger` out to run a batch as soon as there is data".into())
+        }
+        (_, Some(_)) => ("asynchronous progress tracking", format!("remove `{ASYNC_PROGRESS}`")),
+        (_, None) => return Ok(()),
+    };
     if environment.runtime.cluster.is_some() {
-        refuse!("real-time mode runs on one machine; run the query without `--workers`, or {WAY_OUT}");
+        refuse!("{mode} runs on one machine; run the query without `--workers`, or {way_out}");
     }
     if let Some((name, _)) = spec.sinks.iter().find(|(_, sink)| sink.output_mode == OutputMode::Complete) {
         refuse!(
-            "real-time mode would write the whole result to `{name}` for every row; use `outputMode: update`, or {WAY_OUT}"
+            "{mode} would write the whole result to `{name}` for every row; use `outputMode: update`, or {way_out}"
         );
     }
     match spec.sources.iter().find(|(_, source)| source.options.get("path").is_some()) {
-        Some((name, _)) => refuse!(
-            "source `{name}` reads files, which arrive in batches, so real-time mode cannot help; {WAY_OUT}"
-        ),
+        Some((name, _)) => {
+            refuse!("source `{name}` reads files, which arrive in batches, so {mode} cannot help; {way_out}")
+        }
         None => Ok(()),
     }
 }
@@ -98,9 +109,7 @@ impl Query {
             crate::addresses::permit(&mut spec, &**host).map_err(|error| secrets.hide_in(error))?;
         }
         warehouse::resolve(&mut spec, environment.warehouse.as_ref())?;
-        if matches!(spec.trigger, Trigger::RealTime(_)) {
-            check_real_time(&spec, environment).map_err(blame("trigger".into()))?;
-        }
+        check_many_steps(&spec, environment).map_err(blame("trigger".into()))?;
         let storage = environment.storage_with(&spec.storage).map_err(blame("storage".into()));
         let environment =
             &Environment { storage: storage.map_err(|error| secrets.hide_in(error))?, ..environment.clone() };

@@ -3,7 +3,7 @@
 //! `${secret:…}` stays as written in the [`QuerySpec`] that is stored and shown. Only the copy made
 //! by [`QuerySpec::with_secrets`] holds the values.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, time::Duration};
 
 use indexmap::IndexMap;
 use serde_json::Value;
@@ -17,6 +17,7 @@ use crate::{
 
 pub const MAX_BYTES: usize = 1 << 20;
 pub const MAX_PARALLELISM: usize = 128;
+pub const ASYNC_PROGRESS: &str = "asyncProgressTrackingEnabled";
 const MAX_STEPS: usize = 256;
 
 /// Parses a query; `vars` override the file's own.
@@ -230,6 +231,7 @@ impl QuerySpec {
             }
         }
         self.connectors().into_iter().try_for_each(Connector::settle)?;
+        self.settle_async_progress()?;
         let mut views = HashSet::new();
         let steps = self.steps.iter().filter_map(|step| step.name.as_ref());
         match self
@@ -242,6 +244,21 @@ impl QuerySpec {
             Some(name) => refuse("steps", format!("`{name}` names two sources, tables or steps; rename one")),
             None => Ok(()),
         }
+    }
+
+    /// Spark has these options on the writer, though they are about the whole query.
+    fn settle_async_progress(&mut self) -> Result<()> {
+        const INTERVAL: &str = "asyncProgressTrackingCheckpointIntervalMs";
+        for name in Vec::from_iter(self.sinks.keys().cloned()) {
+            let (field, options) = (self.sink_field(&name), &mut self.sinks[&name].options);
+            let blame = |error: Error| error.context(&field).in_field(&field);
+            let millis = options.number::<u32>(INTERVAL).map_err(blame)?.unwrap_or(1000);
+            if options.flag(ASYNC_PROGRESS, false).map_err(blame)? {
+                self.async_progress = Some(Duration::from_millis(millis.into()));
+            }
+            [ASYNC_PROGRESS, INTERVAL].into_iter().for_each(|option| options.remove(option));
+        }
+        Ok(())
     }
 
     /// The field of the query file that holds the named sink.

@@ -40,6 +40,9 @@ pub struct QuerySpec {
     pub time_zone: Option<String>,
     #[serde(default, deserialize_with = "number")]
     pub min_batches_to_retain: Option<u64>,
+    /// The time between commits, if a sink has `asyncProgressTrackingEnabled`.
+    #[serde(skip)]
+    pub async_progress: Option<Duration>,
     #[serde(skip)]
     pub(crate) document: std::sync::Arc<Value>,
 }

@@ -30,12 +30,7 @@ impl Driver {
                 signal.wait(Duration::from_micros((not_before - now) as u64));
                 continue;
             }
-            if let Trigger::ProcessingTime(interval) = trigger
-                && !interval.is_zero()
-            {
-                let interval = interval.as_micros() as Micros;
-                not_before = (now / interval + 1) * interval;
-            }
+            not_before = self.next_turn(now);
             self.executor.get_ready(&self.last)?;
             let inputs = self.new_input()?;
             let (has_input, planned) = (!inputs.is_empty(), self.plan(now, inputs));

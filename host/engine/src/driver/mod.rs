@@ -226,8 +226,10 @@ impl Driver {
         {
             return Ok(Ending::PlanAgain);
         }
-        let ending = match self.setting.spec.trigger {
-            Trigger::RealTime(interval) => self.run_real_time(&mut committer, interval)?,
+        let ending = match (self.setting.spec.trigger, self.setting.spec.async_progress) {
+            (Trigger::RealTime(interval), _) | (_, Some(interval)) => {
+                self.run_real_time(&mut committer, interval)?
+            }
             _ => self.run_micro_batches(&mut committer)?,
         };
         if matches!(ending, Ending::Done(_))
@@ -240,6 +242,17 @@ impl Driver {
 
     fn now(&self) -> Micros {
         self.host.runtime.clock.now()
+    }
+
+    /// The earliest time for the step after one that begins now.
+    fn next_turn(&self, now: Micros) -> Micros {
+        match self.setting.spec.trigger {
+            Trigger::ProcessingTime(interval) if !interval.is_zero() => {
+                let interval = interval.as_micros() as Micros;
+                (now / interval + 1) * interval
+            }
+            _ => Micros::MIN,
+        }
     }
 
     fn note_idle(&mut self) -> Result<()> {

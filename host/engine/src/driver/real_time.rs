@@ -2,13 +2,15 @@
 //!
 //! At a commit the driver only copies the changed state into memory and swaps the sinks' writers.
 //! Another thread does all the waiting for disks and brokers, while the next batch's steps go on.
+//!
+//! Asynchronous progress tracking is this same loop, with its steps paced by the trigger.
 
 use std::{
     sync::mpsc::{self, Receiver, Sender},
     time::{Duration, Instant},
 };
 
-use wasmill_model::{Error, Result};
+use wasmill_model::{Error, Result, time::Micros};
 use wasmill_state::Destination;
 use wasmill_storage::DeferredStore;
 
@@ -69,6 +71,7 @@ impl Driver {
         let mut open: Option<OpenBatch> = None;
         // No row that the next step finds can have come before this.
         let mut looked = Instant::now();
+        let mut not_before = Micros::MIN;
         loop {
             let (stopping, age) = (signal.is_stopping(), open.as_ref().map(|batch| batch.began.elapsed()));
             // A commit that takes a whole extra interval holds the rows up, so that nothing piles up behind it.
@@ -90,21 +93,20 @@ impl Driver {
                 }
             }
 
-            let since = std::mem::replace(&mut looked, Instant::now());
-            let inputs = self.new_input()?;
-            let (has_input, planned, wake) =
-                (!inputs.is_empty(), self.plan(now, inputs), self.executor.next_wake());
-            if has_input || wake.is_some_and(|wake| wake <= planned.time) || self.watermark_is_due(now) {
-                let batch = open.get_or_insert_with(|| OpenBatch::new(looked, now));
-                batch.resume(looked);
-                batch.lap("latestOffset", Instant::now());
-                let before = self.source_rows();
-                self.observer.stepping(true);
-                self.step(planned, batch, false)?;
-                self.executor.end_step()?;
-                self.observer.stepping(false);
-                batch.latencies.record(since.elapsed(), self.source_rows() - before);
-                continue;
+            let mut wake = Some(not_before);
+            if not_before <= now {
+                not_before = self.next_turn(now);
+                let since = std::mem::replace(&mut looked, Instant::now());
+                let inputs = self.new_input()?;
+                let (has_input, planned) = (!inputs.is_empty(), self.plan(now, inputs));
+                wake = self.executor.next_wake();
+                if has_input || wake.is_some_and(|wake| wake <= planned.time) || self.watermark_is_due(now) {
+                    let batch = open.get_or_insert_with(|| OpenBatch::new(looked, now));
+                    batch.resume(looked);
+                    self.step_and_send(planned, batch, since)?;
+                    continue;
+                }
+                wake = wake.into_iter().chain(Some(not_before).filter(|turn| *turn > now)).min();
             }
             // While a commit is in flight, its end is the next thing to wait for, and it wakes us.
             let mut patience = self.patience(now, wake.into_iter().chain(self.flush_at).min());
@@ -118,6 +120,18 @@ impl Driver {
             signal.wait(patience);
             looked = Instant::now();
         }
+    }
+
+    /// None of the step's rows came before `since`.
+    fn step_and_send(&mut self, planned: Planned, batch: &mut OpenBatch, since: Instant) -> Result<()> {
+        batch.lap("latestOffset", Instant::now());
+        let before = self.source_rows();
+        self.observer.stepping(true);
+        self.step(planned, batch, false)?;
+        self.executor.end_step()?;
+        self.observer.stepping(false);
+        batch.latencies.record(since.elapsed(), self.source_rows() - before);
+        Ok(())
     }
 
     fn source_rows(&mut self) -> u64 {
