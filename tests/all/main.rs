@@ -6,6 +6,7 @@ mod changes;
 mod cli;
 mod cloud;
 mod cluster;
+mod combining;
 mod crashes;
 mod delta;
 mod fencing;

@@ -3,6 +3,7 @@
 use std::{fs, path::Path, process::Command};
 
 use serde_json::json;
+use wasmill_model::document;
 
 use crate::{
     server::harness::{Server, column, wasmill},
@@ -34,8 +35,8 @@ fn an_old_checkpoint_goes_on_as_a_new_one_does() {
         [&old, &new].iter().for_each(|scenario| unpack(&scenario.path("")));
         ["run/checkpoint", "run/out"].iter().for_each(|stored| fs::remove_dir_all(new.path(stored)).unwrap());
         run(&new);
-        let sinks = fs::read_dir(old.path("run/out")).unwrap().map(|sink| sink.unwrap().path());
-        let sinks = sinks.map(|path| format!("run/out/{}", path.file_name().unwrap().display()));
+        let query = document::to_value(&fs::read_to_string(old.path("run/query.yaml")).unwrap()).unwrap();
+        let sinks = query["sinks"].as_object().unwrap().keys().map(|sink| format!("run/out/{sink}"));
         let before: Vec<_> = sinks.map(|sink| (old.rows(&sink).len(), sink)).collect();
         for scenario in [&old, &new] {
             fs::rename(scenario.path("run/later/3.json"), scenario.path("run/in/3.json")).unwrap();
@@ -58,7 +59,7 @@ fn an_old_data_folder_keeps_its_queries_streams_tables_and_tokens() {
         unpack(server.folder.path());
         server.restart();
         let (api, token) = (&server.api, fs::read_to_string(server.folder.path().join("token")).unwrap());
-        assert_eq!(api.with_token(token.trim()).get("server")["caller"]["role"], "viewer");
+        assert_eq!(api.with_token(token.trim()).get("server")["role"], "viewer");
         assert_eq!(api.get("streams/input/rows?from=0")["rows"][1], json!({"k": "b", "amount": 20}));
         assert!(
             column(&api.get("queries/totals/progress"), "numInputRows")

@@ -41,6 +41,8 @@ modules: {ref: ref}
 sources: {input: {format: http, schema: "k STRING, amount BIGINT", options: {maxOffsetsPerTrigger: "${secret:LIMIT}"}}}
 steps: [{transformWithState: {function: ref.running_total, key: [k], outputMode: update}}]
 sink: {table: totals, outputMode: update, keys: [key]}' >/dev/null
+# A century, so that the rows are still there when a later release looks.
+call PUT streams/input '{"retentionSeconds": 3155760000}' >/dev/null
 call POST streams/input '[{"k": "a", "amount": 1}, {"k": "b", "amount": 20}]' >/dev/null
 until call POST sql '{"sql": "SELECT key FROM totals"}' 2>/dev/null | grep -q '"b"'; do sleep 0.1; done
 kill $! && wait

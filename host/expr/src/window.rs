@@ -15,6 +15,8 @@ use crate::{
     nested::{self, Shape},
 };
 
+const SLIDING: &str = "windows";
+
 const MAKERS: [&str; 4] = ["window", "windows", "session_window", "window_time"];
 
 /// The time or window that `expr` makes a window or a window's time of.
@@ -84,7 +86,7 @@ pub fn tumbling(time: Expr, size: Micros, offset: Micros) -> Expr {
 pub fn sliding(time: Expr, size: Micros, slide: Micros, offset: Micros) -> Expr {
     let data_type = types::list(types::window(time.data_type().clone()));
     let arguments = vec![time, length(size), length(slide), length(offset)];
-    let call = Call::new("windows", arguments, data_type, move |args| {
+    let call = Call::new(SLIDING, arguments, data_type, move |args| {
         let times = &args.columns[0];
         nested::offset(times.len().saturating_mul((size / slide) as usize + 1))?;
         let (mut starts, mut counts) = (Vec::new(), Vec::with_capacity(times.len()));
@@ -104,6 +106,11 @@ pub fn sliding(time: Expr, size: Micros, slide: Micros, offset: Micros) -> Expr 
         )?)
     });
     call.fold()
+}
+
+/// Whether it is a call of [`sliding`].
+pub fn is_sliding(expr: &Expr) -> bool {
+    matches!(expr, Expr::Call(Call { operation: Operation::Function(name), .. }) if &**name == SLIDING)
 }
 
 /// From a time to that time plus a day-time interval. NULL unless the interval is positive.

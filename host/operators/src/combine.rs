@@ -1,6 +1,9 @@
 //! Aggregating rows where they are produced, so that only one row for each group is exchanged.
 
-use arrow::{array::RecordBatch, datatypes::SchemaRef};
+use arrow::{
+    array::{RecordBatch, UInt32Array},
+    datatypes::SchemaRef,
+};
 use wasmill_model::{Result, types};
 use wasmill_sql::{Aggregation, Node};
 use wasmill_state::codec::Encoder;
@@ -27,8 +30,9 @@ impl Combiner {
         })
     }
 
-    /// A row for each group, for the aggregation's second input. `None` if that would save little.
-    pub fn combine(&self, rows: &RecordBatch) -> Result<Option<RecordBatch>> {
+    /// A row for each group, for the aggregation's second input, with each one's first row.
+    /// `None` if that would save little.
+    pub fn combine(&self, rows: &RecordBatch) -> Result<Option<(RecordBatch, UInt32Array)>> {
         let distinct = |rows: RecordBatch| -> Result<_> {
             let keys = Encoder::keys(&pick(&rows, &self.keys))?.rows(rows.num_rows());
             Ok(Chunk { groups: vec![(0, 0..keys.len())], keys, rows }.distinct())
@@ -45,6 +49,7 @@ impl Combiner {
         let Ok(states) = self.calls.fold(&[], Some((rows, &groups.of_row)), firsts.len()) else {
             return Ok(None);
         };
-        batch(&self.output, [keys.columns(), &states].concat(), firsts.len()).map(Some)
+        batch(&self.output, [keys.columns(), &states].concat(), firsts.len())
+            .map(|combined| Some((combined, firsts)))
     }
 }

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use wasmill_connectors::Table;
 use wasmill_expr::Expr;
 use wasmill_model::{Result, Zone, time::Micros};
-use wasmill_operators::Blueprint;
+use wasmill_operators::{Blueprint, Panes};
 use wasmill_sandbox::Module;
 use wasmill_sql::{Node, NodeId, Op, Plan};
 use wasmill_state::Layout;
@@ -27,6 +27,8 @@ pub(crate) struct Graph {
     pub zone: Zone,
     pub readers: Vec<Vec<Reader>>,
     pub blueprints: Vec<Option<Blueprint>>,
+    /// For each node that unnests sliding windows for an aggregation.
+    pub panes: Vec<Option<Panes>>,
     /// How far each node's watermark lies behind its domain's. `None` if none reaches it.
     lags: Vec<Option<Micros>>,
     pub domains: Vec<Domain>,
@@ -93,7 +95,11 @@ impl Graph {
         let blueprints: Vec<_> =
             plan.nodes.iter().map(|node| wasmill_operators::blueprint(&plan, node)).collect::<Result<_>>()?;
         let domains = domains(&plan, &blueprints, &lags);
+        let sole_reader = |node: NodeId| {
+            if let [Reader::Node(reader, _)] = readers[node][..] { Some(reader) } else { None }
+        };
         Ok(Self {
+            panes: (0..plan.nodes.len()).map(|node| Panes::new(&plan, node, sole_reader)).collect(),
             statics_vary: plan.nodes.iter().any(varies),
             plan,
             domains,

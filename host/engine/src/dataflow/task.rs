@@ -155,6 +155,7 @@ impl<'a> Task<'a> {
                 let passed = self.test(id, condition, &rows)?;
                 self.emit(id, filter_record_batch(&rows, &passed)?)
             }
+            Op::Unnest { .. } if self.route_panes(id, &rows)? => Ok(()),
             Op::Unnest { outer, position } => {
                 unnest(&rows, (*outer, *position), &node.schema, &mut |rows| self.emit(id, rows))
             }
@@ -205,9 +206,37 @@ impl<'a> Task<'a> {
         }
         let combined =
             blueprint.combiner.as_ref().map(|combiner| combiner.combine(&rows)).transpose()?.flatten();
-        let (input, rows) = combined.map_or((input, rows), |combined| (1, combined));
+        let (input, rows) = combined.map_or((input, rows), |(combined, _)| (1, combined));
+        self.exchange(node, input, blueprint, rows)
+    }
+
+    fn exchange(
+        &mut self,
+        node: NodeId,
+        input: usize,
+        blueprint: &Blueprint,
+        rows: RecordBatch,
+    ) -> Result<()> {
         let rows = Routed::new(rows, &blueprint.inputs[input].keys)?.into();
         self.hold(node, Parcel::Keyed { node, input, rows })
+    }
+
+    /// Says whether the rows have gone to their aggregation without being unnested.
+    fn route_panes(&mut self, unnest: NodeId, rows: &RecordBatch) -> Result<bool> {
+        let Scene { graph, instants, watermarks, passed_over, .. } = self.scene;
+        let Some(panes) = graph.panes[unnest].as_ref().filter(|panes| !passed_over[panes.aggregate]) else {
+            return Ok(false);
+        };
+        let node = panes.aggregate;
+        let Some(blueprint @ Blueprint { combiner: Some(combiner), .. }) = &graph.blueprints[node] else {
+            return Ok(false);
+        };
+        let late = blueprint.inputs[0].late.and(graph.watermark_at(node, watermarks[node].late));
+        let Some((combined, count)) = panes.combine(rows, combiner, (instants.time, late))? else {
+            return Ok(false);
+        };
+        panes.skipped.iter().for_each(|skipped| self.local.tally.nodes[*skipped].rows += count as u64);
+        self.exchange(node, 1, blueprint, combined).map(|()| true)
     }
 
     fn note_times(
