@@ -33,7 +33,7 @@ lint:
 dist:
 	cargo build --locked --release --workspace --bins
 	mkdir -p dist
-	install $(TARGET)/release/wasmill dist/wasmill
+	install --strip $(TARGET)/release/wasmill dist/wasmill
 
 guests: build
 	tests/guests/build.sh $(LANGUAGES)

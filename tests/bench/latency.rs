@@ -121,7 +121,9 @@ impl Bench {
     }
 
     fn measure(&self, rate: usize, warm_up: usize, seconds: usize) -> Result<()> {
-        let (consumer, producer) = (self.consumer(&self.output)?, self.config.create::<Producer>()?);
+        // With more in flight, the load makes a request of nearly every record and leaves the engines no processor.
+        let producer: Producer = self.config.clone().set("max.in.flight", "1").create()?;
+        let consumer = self.consumer(&self.output)?;
         // The clock starts once a row for each account has been through.
         (0..ACCOUNTS).try_for_each(|id| self.send(&producer, id))?;
         if Self::receive(&consumer, 0..ACCOUNTS, Instant::now() + START_UP)?.contains(&None) {

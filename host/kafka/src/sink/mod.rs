@@ -215,6 +215,11 @@ impl SinkWriter for Writer {
         }
     }
 
+    fn end_step(&mut self) -> Result<()> {
+        self.producer.dispatch();
+        Ok(())
+    }
+
     /// No writer of a batch finishes before all have written, so the first to do so ends the stage.
     fn finish(self: Box<Self>) -> Result<Value> {
         match &self.route {

@@ -2,7 +2,10 @@
 
 use std::{
     collections::HashMap,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::{Duration, Instant},
 };
 
@@ -26,6 +29,9 @@ const MAX_RECORD_BYTES: usize = 1 << 20;
 /// The most that the protocol adds to a record, and to each of its headers.
 const RECORD_OVERHEAD: usize = 128;
 const HEADER_OVERHEAD: usize = 10;
+/// With no linger, librdkafka makes a request of each record that it is handed, and Java's client does
+/// not. So it is told to linger this long, and [`Producer::dispatch`] cuts that short.
+const GATHER_MILLIS: i32 = 2;
 const TICK: Duration = Duration::from_millis(100);
 
 /// The records that one writer, or one transaction, is still waiting for.
@@ -73,6 +79,13 @@ pub(super) struct Producer {
     pub client: ThreadedProducer<Listener>,
     /// How many partitions each topic was last seen to have.
     topics: Mutex<HashMap<String, i32>>,
+    gathers: bool,
+    has_gathered: AtomicBool,
+}
+
+/// Whether records are to leave as soon as their step has ended.
+fn is_prompt(link: &Link) -> bool {
+    link.settings.get("linger.ms").is_none_or(|millis| millis.parse() == Ok(0.0))
 }
 
 impl Producer {
@@ -84,19 +97,27 @@ impl Producer {
         let is_idempotent = matches!(settings.get("acks"), None | Some("all" | "-1"))
             && settings.get("retries") != Some("0")
             && in_flight.is_none_or(|requests| requests <= 5);
-        settings.config(&[
+        let mut config = settings.config(&[
             ("enable.idempotence", &is_idempotent.to_string()),
-            // Records that come faster than they can be sent are still batched.
-            ("linger.ms", "0"),
             // Java's hash, so that a key goes to the partition that Spark would send it to.
             ("partitioner", "murmur2_random"),
             ("message.max.bytes", &MAX_RECORD_BYTES.to_string()),
             ("queue.buffering.max.kbytes", "65536"),
-        ])
+        ]);
+        if is_prompt(link) {
+            config.set("linger.ms", GATHER_MILLIS.to_string());
+        }
+        config
     }
 
     pub fn connect(link: &Arc<Link>, config: &ClientConfig) -> Result<Self> {
-        Ok(Self { link: link.clone(), client: link.connect(config)?, topics: Mutex::default() })
+        Ok(Self {
+            link: link.clone(),
+            client: link.connect(config)?,
+            topics: Mutex::default(),
+            gathers: is_prompt(link),
+            has_gathered: false.into(),
+        })
     }
 
     /// Makes sure that a partition exists. Asking creates a topic, if the brokers do that.
@@ -196,10 +217,23 @@ impl Producer {
                 record = returned;
             }
         }
+        self.has_gathered.store(true, Relaxed);
         Ok(())
     }
 
+    /// Sends what has been gathered, and waits a moment for the acknowledgements. The rows that come
+    /// meanwhile then go together too, where a broker that is behind would get ever more requests.
+    #[allow(unsafe_code)]
+    pub fn dispatch(&self) {
+        if self.gathers && self.has_gathered.swap(false, Relaxed) {
+            // SAFETY: the client outlives the call, which any thread may make. The crate's own `flush`
+            // would compete with the producer's thread for its events, and then wait out its time.
+            unsafe { rdkafka::bindings::rd_kafka_flush(self.client.client().native_ptr(), GATHER_MILLIS) };
+        }
+    }
+
     pub fn settle(&self, ledger: &Ledger) -> Result<()> {
+        self.dispatch();
         let (mut state, mut since) = (ledger.state.lock(), Instant::now());
         while state.count > 0 && state.failure.is_none() {
             let before = state.count;
