@@ -106,7 +106,19 @@ impl Metadata {
         let parse = |bytes: &[u8]| decode(|| ManifestList::parse_with_version(bytes, self.format_version()));
         let list = parse(&self.files.get(name)?)
             .map_err(|error| error.context(format!("the manifest list {name} cannot be read")))?;
-        Ok(list.consume_entries().into_iter().collect())
+        let manifests: Vec<ManifestFile> = list.consume_entries().into_iter().collect();
+        // As with a manifest, a list that is cut between blocks looks whole. Some writers' totals
+        // drift, so they only tell that there should be something.
+        let claimed = |name| snapshot.summary().additional_properties.get(name)?.parse::<u64>().ok();
+        let added = manifests.iter().map(|file| file.added_files_count.map(u64::from)).sum::<Option<u64>>();
+        if (manifests.is_empty() && claimed("total-data-files") > Some(0))
+            || added.is_some_and(|added| Some(added) < claimed("added-data-files"))
+        {
+            return Err(Error::data(format!(
+                "the manifest list {name} cannot be read: it has fewer files than its snapshot counts; restore it from a backup"
+            )));
+        }
+        Ok(manifests)
     }
 
     /// Its entries have inherited their snapshot ids and sequence numbers.

@@ -106,6 +106,11 @@ fn a_damaged_file_is_an_error_that_names_it() {
         if let Some(name) = whole.windows(10).position(|bytes| bytes == b"\"manifest_") {
             damaged.push([&whole[..=name], b"'", &whole[name + 2..]].concat());
         }
+        // Avro's header ends with the marker that also ends the file, and alone it is a valid file.
+        if file.extension().is_some_and(|end| end == "avro") {
+            let header = whole.windows(16).position(|bytes| whole.ends_with(bytes)).unwrap() + 16;
+            damaged.push(whole[..header].to_vec());
+        }
         for bytes in damaged {
             fs::write(&file, bytes).unwrap();
             assert_eq!(expect_error(read(&target(&scenario)), file.to_str().unwrap()).kind, ErrorKind::Data);

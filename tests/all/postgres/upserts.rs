@@ -53,6 +53,20 @@ fn debezium_records_keep_a_copy_and_an_old_update_does_not_undo_a_delete() {
 }
 
 #[test]
+fn a_sequence_in_local_time_is_refused_unless_that_is_utc() {
+    let database = Database::create();
+    let first = writing(&database, "k INT, at TIMESTAMP_NTZ", "keys: k, sequenceBy: at");
+    first.run().unwrap();
+    let mut scenario = writing(&database, "k INT, at TIMESTAMP", "keys: k, sequenceBy: at");
+    scenario.add("in", json!([{"k": 1, "at": "2026-11-01T05:30:00Z"}]));
+    scenario.query["timeZone"] = json!("America/New_York");
+    fails(&scenario, ErrorKind::Invalid, &["local time", "timestamptz"]);
+    scenario.query["timeZone"] = json!("UTC");
+    scenario.run().unwrap();
+    assert_eq!(database.rows("TABLE t"), ["1|2026-11-01 05:30:00"]);
+}
+
+#[test]
 fn update_mode_keeps_an_aggregate() {
     let database = Database::create();
     let mut scenario =

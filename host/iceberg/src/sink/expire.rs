@@ -1,13 +1,14 @@
 //! `snapshotsToRetain`: dropping the oldest snapshots, and the files that only they needed.
 //!
-//! In a history that is one line, what a snapshot drops no later one has. So comparing manifest lists finds
+//! In a history that is one line, what this sink or a compaction drops no later snapshot has.
+//! So comparing manifest lists finds
 //! the files to delete, without reading the whole table. In any other history nothing is expired.
 
 use std::collections::HashSet;
 
 use iceberg::{
     TableUpdate,
-    spec::{MAIN_BRANCH, SnapshotRef},
+    spec::{MAIN_BRANCH, Operation, SnapshotRef},
 };
 use wasmill_model::Result;
 
@@ -76,7 +77,11 @@ pub(super) fn remove_files(
             expired.iter().map(|snapshot| snapshot.manifest_list().into()).collect();
         for (position, snapshot) in expired.iter().chain([heir]).enumerate() {
             for file in table.manifests(snapshot)? {
+                // What a user has deleted, the user may bring back.
+                let is_final =
+                    owner.wrote(&file.manifest_path) || snapshot.summary().operation == Operation::Replace;
                 if position > 0
+                    && is_final
                     && file.added_snapshot_id == snapshot.snapshot_id()
                     && file.has_deleted_files()
                 {

@@ -4,7 +4,7 @@
 //! deleted keys, and of all keys if the table leaves the sequence out.
 
 use arrow::{array::RecordBatch, compute::nullif};
-use tokio_postgres::error::SqlState;
+use tokio_postgres::{error::SqlState, types::Type};
 use wasmill_connectors::changes::Changes;
 use wasmill_model::{Error, Result, refuse};
 
@@ -14,7 +14,7 @@ use super::{
     target::{self, Target},
 };
 use crate::{
-    connection::{Connection, has_code},
+    connection::{Connection, get, has_code},
     names::{TableName, quote},
 };
 
@@ -59,6 +59,16 @@ impl<'a> Upsert<'a> {
             refuse!(
                 "`sequenceBy` column {} is text in only one of the query and the table, so they would order it \
                  differently; cast it in the query to the table's type",
+                column.name
+            );
+        }
+        if let Some(column) =
+            self.sequence.iter().find(|column| column.needs_cast && column.wire.element == Type::TIMESTAMPTZ)
+            && get::<String>(&connection.query_one("SELECT current_setting('TimeZone')", &[])?, 0)? != "UTC"
+        {
+            refuse!(
+                "`sequenceBy` column {} is a TIMESTAMP, and the table would keep its local time, which can go \
+                 backwards; make the table's column a timestamptz, or remove `timeZone`",
                 column.name
             );
         }
