@@ -226,7 +226,7 @@ fn a_damaged_log_is_an_error() {
     let (scenario, table) = stream("");
     let mut writer = table.writer("n INT", "options: {delta.checkpointInterval: 1}");
     writer.write(numbers([1]));
-    for cut in ["", "{\"add\": {\"pa"] {
+    for cut in ["", r#"{"add": {"pa"#, r#"{"add": {"path": "a.parquet"}}"#] {
         fs::write(table.commit_path(2), cut).unwrap();
         expect_error(writer.seal(numbers([2])), "00000000000000000002.json is damaged");
     }
@@ -236,4 +236,26 @@ fn a_damaged_log_is_an_error() {
         .unwrap();
     expect_error(scenario.run(), "cannot read the table");
     expect_error(table.try_writer("n INT", ""), "cannot read the table");
+}
+
+#[test]
+fn a_data_file_that_was_replaced_is_an_error() {
+    let (_scenario, table) = stream("");
+    let mut writer = table.writer("n INT", "");
+    writer.write(numbers([1]));
+    writer.write(numbers(0..1000));
+    let path = |version| table.path.join(table.actions(version, "add")[0]["path"].as_str().unwrap());
+    fs::copy(path(1), path(2)).unwrap();
+    expect_error(table.read(json!({})), "the table's log gives it");
+}
+
+#[test]
+fn a_sealed_batch_stays_out_of_a_table_that_took_the_place_of_its_own() {
+    let (_scenario, table) = stream("");
+    let mut writer = table.writer("n INT", "");
+    let sealed = writer.seal(numbers([1])).unwrap();
+    fs::remove_dir_all(&table.path).unwrap();
+    table.writer("n INT, more STRING", "").write(numbers([2]));
+    expect_error(writer.publish(&sealed), "has been replaced");
+    table.expect(numbers([2]));
 }

@@ -113,3 +113,17 @@ fn an_upsert_starts_again_if_compaction_took_its_file() {
     table.expect(json!([{"n": 1, "v": 1}, {"n": 2}]));
     assert_eq!(table.data_files().len(), 2);
 }
+
+#[test]
+fn a_retention_holds_though_the_checkpoint_forgets_removed_files_sooner() {
+    let (_scenario, table) = stream("");
+    let options = "delta.deletedFileRetentionDuration: interval 1 millisecond, delta.checkpointInterval: 1";
+    let mut writer = table.writer("n INT", &format!("outputMode: complete, options: {{{options}}}"));
+    (1..=3).for_each(|n| writer.write(numbers([n])));
+    for name in table.data_files() {
+        fs::File::open(table.path.join(name)).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    }
+    assert_eq!(tidy(&table, Some(Duration::from_secs(600))).files_vacuumed, 0);
+    assert_eq!(json!(table.read(json!({"versionAsOf": 1})).unwrap()), numbers([1]));
+    assert_eq!(tidy(&table, Some(Duration::ZERO)).files_vacuumed, 2);
+}

@@ -202,3 +202,18 @@ fn random_changes_from_two_writers_give_each_key_its_newest() {
         assert!(fs::read_dir(ledger.path()).unwrap().count() < 20, "seed {seed}");
     }
 }
+
+#[test]
+fn a_delete_is_remembered_whatever_the_order_of_the_keys() {
+    let (_scenario, table) = stream("");
+    let write = |keys: &str, lsn: i32, gone: bool| {
+        let fields = format!("keys: [{keys}], sequenceBy: lsn, deleteWhen: gone");
+        let mut writer = table.writer("a INT, b STRING, lsn INT, gone BOOLEAN", &fields);
+        writer.write(json!([{"a": 1, "b": "x", "lsn": lsn, "gone": gone}]));
+    };
+    write("a, b", 2, true);
+    write("b, a", 1, false);
+    table.expect(json!([]));
+    write("b, a", 3, false);
+    assert_eq!(table.rows().len(), 1);
+}

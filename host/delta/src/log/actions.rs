@@ -151,9 +151,24 @@ struct Line {
     protocol: Option<Protocol>,
     meta_data: Option<Metadata>,
     txn: Option<Transaction>,
-    remove: Option<DataFile>,
-    add: Option<DataFile>,
+    remove: Option<Change>,
+    add: Option<Change>,
     cdc: Option<DataFile>,
+}
+
+/// Insists on `dataChange`: a guess would make a stream skip the file's rows, or repeat them.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Change {
+    data_change: bool,
+    #[serde(flatten)]
+    file: DataFile,
+}
+
+impl From<Change> for DataFile {
+    fn from(Change { data_change, file }: Change) -> Self {
+        Self { data_change, ..file }
+    }
 }
 
 impl Actions {
@@ -168,8 +183,8 @@ impl Actions {
             actions.protocol = line.protocol.or(actions.protocol);
             actions.metadata = line.meta_data.or(actions.metadata);
             actions.transactions.extend(line.txn);
-            actions.removes.extend(line.remove);
-            actions.adds.extend(line.add);
+            actions.removes.extend(line.remove.map(DataFile::from));
+            actions.adds.extend(line.add.map(DataFile::from));
             actions.cdc.extend(line.cdc);
         }
         Ok(actions)

@@ -5,19 +5,37 @@ use std::{collections::HashSet, path::PathBuf, time::Duration};
 use wasmill_model::Result;
 
 use crate::{
-    log::{DataFile, LOG, Log, Snapshot, now_millis},
+    log::{DataFile, FILE_RETENTION, LOG, Log, Snapshot, now_millis},
     write::{CHANGE_FOLDER, Origin},
 };
+
+/// A file may count as removed some time before its commit is made.
+const SLACK: Duration = Duration::from_secs(3600);
 
 /// Returns how many files it deleted, and their bytes.
 pub fn vacuum(table: &Snapshot, retention: Duration) -> Result<(u64, u64)> {
     let log = &table.log;
-    let cutoff = now_millis().saturating_sub(retention.as_millis().try_into().unwrap_or(i64::MAX));
+    let cutoff = millis_ago(retention);
     let (removed, transactions) = table.past()?;
     let recent = removed.iter().filter(|file| file.deletion_timestamp.is_some_and(|time| time > cutoff));
     let mut needed = HashSet::new();
     for file in table.files.values().chain(recent) {
         note(log, file, &mut needed)?;
+    }
+    // A checkpoint forgets removed files after the table's own retention, which may be the shorter one.
+    let remembered = table.metadata.retention(FILE_RETENTION, 7).unwrap_or_default();
+    if remembered < retention
+        && let (_, Some(first)) = log.versions_around(cutoff.saturating_mul(1000))?
+    {
+        for version in first..=table.version {
+            let Some(commit) = log.read(version)? else { continue };
+            for file in &commit.actions.removes {
+                note(log, file, &mut needed)?;
+            }
+            if commit.time / 1000 > millis_ago(remembered.saturating_sub(SLACK)) {
+                break;
+            }
+        }
     }
     // However old it is, a file of a batch that the table does not have yet may be about to be added.
     let is_awaited = |name: &str| {
@@ -47,6 +65,10 @@ pub fn vacuum(table: &Snapshot, retention: Duration) -> Result<(u64, u64)> {
         unneeded.into_iter().filter(|(path, _)| !needed.contains(path)).unzip();
     log.store().delete_files(&paths)?;
     Ok((paths.len() as u64, sizes.iter().sum()))
+}
+
+fn millis_ago(age: Duration) -> i64 {
+    now_millis().saturating_sub(age.as_millis().try_into().unwrap_or(i64::MAX))
 }
 
 fn note(log: &Log, file: &DataFile, needed: &mut HashSet<PathBuf>) -> Result<()> {

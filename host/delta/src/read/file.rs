@@ -67,6 +67,12 @@ impl FileReader {
         let path = self.log.locate(&piece.file.path)?;
         let file = InputFile::of_table(&path, self.log.store().open(&path)?);
         let footer = file.decode(FORMAT, || parquet_metadata(&file))?;
+        if let Some(size) = piece.file.size.filter(|size| ![0, file.size()].contains(size)) {
+            return Err(Error::data(format!(
+                "{file} has {} bytes, but the table's log gives it {size}; restore it from a backup",
+                file.size()
+            )));
+        }
         let vector = |vector: &Option<_>| vector.as_ref().map(|own| self.log.deleted_rows(own)).transpose();
         let (deleted, among) = (vector(&piece.file.deletion_vector)?, vector(&piece.among)?);
 
@@ -94,7 +100,9 @@ impl FileReader {
         for (index, group) in footer.metadata().row_groups().iter().enumerate() {
             let mut position = next_group;
             next_group += group.num_rows() as u64;
-            let start = group.columns().first().map_or(0, |column| column.byte_range().0);
+            // The library panics at a negative offset.
+            let start = || Ok::<_, Error>(group.columns().first().map_or(0, |column| column.byte_range().0));
+            let start = file.decode(FORMAT, start)?;
             if !bytes.contains(&start) {
                 continue;
             }

@@ -84,8 +84,10 @@ impl Ledger {
 
 /// Entries mean something only for one table and one choice of columns.
 fn folder(table: &Snapshot, probe: &Probe) -> String {
-    let names: Vec<_> =
+    let mut names: Vec<_> =
         probe.rows.schema_ref().fields().iter().map(|field| field.name().to_lowercase()).collect();
+    // Entries are read by name, so the order of `keys` is no part of the choice.
+    names[..probe.key_count].sort_unstable();
     let identity = serde_json::json!([table.metadata.id, probe.key_count, names]).to_string();
     format!("_wasmill/sequences-v1/{:016x}", wasmill_expr::hash::xxhash64(identity.as_bytes(), 0))
 }

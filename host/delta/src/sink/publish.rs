@@ -88,10 +88,7 @@ impl Destination {
     ) -> Result<(Shape, Written)> {
         self.table.catch_up()?;
         if self.table.metadata.id != used.metadata.id {
-            let log = &self.table.log;
-            return Err(Error::unavailable(format!(
-                "the table {log} has been replaced; start the query again"
-            )));
+            return Err(self.replaced());
         }
         let (shape, mut files) = (self.define(intent)?.shape, Vec::new());
         for group in &groups {
@@ -145,6 +142,10 @@ impl Destination {
         Ok(())
     }
 
+    fn replaced(&self) -> Error {
+        Error::unavailable(format!("the table {} has been replaced; start the query again", self.table.log))
+    }
+
     fn has(&self, batch: u64) -> bool {
         self.table.transaction.is_some_and(|last| last >= batch as i64)
     }
@@ -170,6 +171,9 @@ impl Destination {
             self.table.catch_up()?;
             if self.has(batch) {
                 return Ok(());
+            }
+            if self.table.metadata.id != sealed.written.metadata.id && self.table.transaction.is_none() {
+                return Err(self.replaced());
             }
             let mut actions = match self.actions(batch, sealed) {
                 Ok(Some(actions)) => actions,
