@@ -98,7 +98,9 @@ def fixed_costs(wasmill: Wasmill) -> None:
 def row_cost(name: str, data: Path, wasmill: Wasmill) -> Ratio:
     query = harness.load_query(name, data)
     rows = sum(pq.read_metadata(file).num_rows for file in (data / "parquet").iterdir())
-    costs = [[cost(wasmill, query, count, data) for _ in range(harness.REPEATS)] for count in [3, 0]]
+    costs = [
+        [cost(wasmill, query, count, data) for _ in range(harness.REPEATS)] for count in [3, 0]
+    ]
     nanos = [statistics.median(one.all_seconds for one in runs) * 1e9 / rows for runs in costs]
     written = {one.run.rows_written for runs in costs for one in runs}
     difference = None if len(written) == 1 else "the numbers of rows differ"
