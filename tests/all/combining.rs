@@ -3,7 +3,7 @@
 use rand::{Rng, SeedableRng, rngs::StdRng};
 use serde_json::{Value, json};
 
-use crate::support::Scenario;
+use crate::support::{Scenario, sorted};
 
 const SEED: u64 = 5;
 const ROWS: usize = 2400;
@@ -28,10 +28,12 @@ fn outputs(sql: &str) -> [Vec<Value>; 2] {
         scenario.add("in", (0..ROWS).map(row).collect());
         scenario.run().unwrap();
     }
-    [
-        scenario.rows("out"),
-        crate::support::sorted(scenario.rows("late").iter().map(|letter| letter["row"].clone()).collect()),
-    ]
+    // A letter also has the arguments of the aggregates, which differ between the two queries.
+    let late = |letter: &Value| {
+        let row: Value = letter["row"].as_str().unwrap().parse().unwrap();
+        json!([row["window"], row["ts"], row["k"], row["n"]])
+    };
+    [scenario.rows("out"), sorted(scenario.rows("late").iter().map(late).collect())]
 }
 
 #[test]
@@ -47,6 +49,9 @@ fn combined_rows_give_the_answers_of_single_ones() {
         let sql = format!("SELECT window.start, k, {calls} FROM timed GROUP BY {keys}");
         // An aggregate that depends on the order of the rows keeps them from being combined.
         let [combined, single] = ["", "HAVING first(1) = 1"].map(|more| outputs(&format!("{sql} {more}")));
-        assert!(combined.iter().all(|rows| !rows.is_empty()) && combined == single, "{sql}, seed {SEED}");
+        for (combined, single) in combined.iter().zip(&single) {
+            assert!(!combined.is_empty(), "{sql}");
+            assert_eq!(combined, single, "{sql}, seed {SEED}");
+        }
     }
 }

@@ -226,7 +226,7 @@ fn a_damaged_log_is_an_error() {
     let (scenario, table) = stream("");
     let mut writer = table.writer("n INT", "options: {delta.checkpointInterval: 1}");
     writer.write(numbers([1]));
-    for cut in ["", r#"{"add": {"pa"#, r#"{"add": {"path": "a.parquet"}}"#] {
+    for cut in ["", r#"{"add": {"path": "a.parquet"}}"#, r#"{"add": {"pa"#] {
         fs::write(table.commit_path(2), cut).unwrap();
         expect_error(writer.seal(numbers([2])), "00000000000000000002.json is damaged");
     }
