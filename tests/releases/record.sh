@@ -2,7 +2,7 @@
 # Records what a release stores, for tests/all/releases.rs to open with every later one: the checkpoint
 # of query.yaml in the middle of its input, and a server's data folder. Never record a version again.
 #
-# Usage: record.sh WASMILL, after `make guests`. It writes VERSION.tar.xz beside itself.
+# Usage: record.sh WASMILL. It writes VERSION.tar.xz beside itself.
 set -euo pipefail
 wasmill=$(realpath "$1")
 here=$(realpath "$(dirname "$0")")
@@ -19,7 +19,18 @@ events() {
 }
 mkdir -p run/in run/later
 cp "$here/query.yaml" run
-cp "$here/../../dist/reference-rust.wasm" run/reference.wasm
+# The component's panic messages would otherwise name the folders of whoever built it.
+(
+  output=$PWD/run/reference.wasm
+  cd "$here/../.."
+  . tests/guests/rust-env.sh
+  export RUSTFLAGS="${RUSTFLAGS:-} --remap-path-prefix=$HOME=home --remap-path-prefix=$PWD=."
+  for crates in "${CARGO_HOME:-$HOME/.cargo}"/registry/src/*; do
+    RUSTFLAGS+=" --remap-path-prefix=$crates=crates"
+  done
+  cargo build --release --locked --manifest-path tests/guests/Cargo.toml --package reference
+  cp "$CARGO_TARGET_DIR/$CARGO_BUILD_TARGET/release/reference.wasm" "$output"
+)
 events 101 130 >run/in/1.json
 events 131 160 >run/in/2.json
 { events 161 190; events 1000 1000; } >run/later/3.json
