@@ -1,8 +1,9 @@
 //! What is written reads back, in every format, whole or in pieces.
 
-use std::io::Write;
+use std::{io::Write, ops::Range};
 
 use arrow::array::{ArrayRef, Int64Array, TimestampNanosecondArray, UInt64Array};
+use parquet::file::properties::{WriterProperties, WriterVersion};
 
 use super::*;
 use crate::format::{InputFile, Kind, Piece, ReadFormat, Request};
@@ -94,6 +95,17 @@ fn a_query_that_uses_no_column_still_gets_the_rows() {
 
 /// Reads `in/file` as pieces of `length` bytes.
 fn read_in_pieces(desk: &Desk, kind: Kind, schema: &str, options: Pairs, length: u64) -> Output {
+    let starts = (0..std::fs::metadata(desk.path("in/file")).unwrap().len()).step_by(length as usize);
+    read_pieces(desk, kind, schema, options, starts.map(|start| start..start + length))
+}
+
+fn read_pieces(
+    desk: &Desk,
+    kind: Kind,
+    schema: &str,
+    options: Pairs,
+    pieces: impl Iterator<Item = Range<u64>>,
+) -> Output {
     let format = ReadFormat::parse(kind, &options.iter().copied().collect(), Zone::UTC, None).unwrap();
     let (schema, path) = (types::parse_schema(schema).unwrap(), desk.path("in/file"));
     let file = InputFile::new(&path, desk.build(None).storage.store.open(&path).unwrap(), u64::MAX);
@@ -105,9 +117,8 @@ fn read_in_pieces(desk: &Desk, kind: Kind, schema: &str, options: Pairs, length:
         warn: &drop,
     };
     let (mut output, line_counts) = (Output::default(), Arc::default());
-    for start in (0..file.size()).step_by(length as usize) {
-        let piece =
-            Piece { file: file.clone(), bytes: start..start + length, line_counts: Arc::clone(&line_counts) };
+    for bytes in pieces {
+        let piece = Piece { file: file.clone(), bytes, line_counts: Arc::clone(&line_counts) };
         format.read(&piece, &request, &mut output).unwrap();
     }
     output
@@ -137,22 +148,58 @@ fn pieces_of_any_size_give_the_same_rows_and_line_numbers() {
 }
 
 fn write_parquet(desk: &Desk, columns: Vec<(&str, ArrayRef)>) {
-    let rows = RecordBatch::try_from_iter(columns).unwrap();
-    let properties =
-        parquet::file::properties::WriterProperties::builder().set_max_row_group_row_count(Some(10)).build();
+    let properties = WriterProperties::builder().set_max_row_group_row_count(Some(10)).build();
+    save_parquet(desk, &RecordBatch::try_from_iter(columns).unwrap(), properties);
+}
+
+fn save_parquet(desk: &Desk, rows: &RecordBatch, properties: WriterProperties) {
     let mut writer =
         parquet::arrow::ArrowWriter::try_new(Vec::new(), rows.schema(), Some(properties)).unwrap();
-    writer.write(&rows).unwrap();
+    writer.write(rows).unwrap();
     desk.write("in/file", writer.into_inner().unwrap());
 }
 
 #[test]
-fn each_row_group_is_read_by_exactly_one_piece() {
+fn each_row_is_read_by_exactly_one_piece() {
     let desk = Desk::new();
     write_parquet(&desk, vec![("n", Arc::new(Int64Array::from_iter_values(0..95)))]);
     let expected: Vec<_> = (0..95).map(|n| format!(r#"{{"n":{n}}}"#)).collect();
     for length in [50, 333, 1 << 20] {
         assert_eq!(read_in_pieces(&desk, Kind::Parquet, "n BIGINT", &[], length).rows, expected);
+    }
+}
+
+#[test]
+fn pieces_share_a_large_row_group_unless_they_read_arrays() {
+    let lines: Vec<_> = (0..3000)
+        .map(|n| match n % 7 {
+            0 => format!(r#"{{"n":{n},"list":[]}}"#),
+            _ => format!(r#"{{"n":{n},"s":"text {}","inner":{{"x":{n}}},"list":[{n},1]}}"#, n / 3),
+        })
+        .collect();
+    let (flat, nested) = ("n BIGINT, s STRING, inner STRUCT<x: INT>", "list ARRAY<INT>");
+    let rows = batch(&format!("{flat}, {nested}"), &Vec::from_iter(lines.iter().map(String::as_str)));
+    for version in [WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0] {
+        // Many pages, of which the first use a dictionary.
+        let properties = WriterProperties::builder()
+            .set_writer_version(version)
+            .set_max_row_group_row_count(Some(2000))
+            .set_write_batch_size(100)
+            .set_data_page_row_count_limit(100)
+            .set_dictionary_page_size_limit(2000);
+        let desk = Desk::new();
+        save_parquet(&desk, &rows, properties.build());
+        let read = |schema, length| read_in_pieces(&desk, Kind::Parquet, schema, &[], length).rows;
+        for schema in [flat, nested, "absent INT"] {
+            let whole = read(schema, 1 << 30);
+            assert_eq!(whole.len(), lines.len());
+            for length in [997, 20_000] {
+                assert!(read(schema, length) == whole, "{schema} in pieces of {length}");
+            }
+        }
+        let first_piece =
+            |schema| read_pieces(&desk, Kind::Parquet, schema, &[], std::iter::once(0..5000)).rows.len();
+        assert!((1..1000).contains(&first_piece(flat)) && first_piece(nested) == 2000);
     }
 }
 
