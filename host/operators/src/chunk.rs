@@ -139,7 +139,7 @@ impl Chunk {
                 let key = Key::from(self.keys.get(row));
                 let is_it = |number: &u32| {
                     let (_, first): (usize, usize) = firsts[*number as usize];
-                    hashes[*number as usize] == key.hash && self.keys.get(first) == key.bytes
+                    hashes[*number as usize] == key.hash && key.is(self.keys.get(first))
                 };
                 match seen.entry(key.hash.spread(), is_it, |number| KeyHash::spread(hashes[*number as usize]))
                 {

@@ -35,7 +35,20 @@ impl Index {
 
     #[inline]
     pub fn insert(&mut self, hash: KeyHash, slot: Slot) {
+        if self.len() == self.0.capacity() {
+            self.make_room();
+        }
         self.0.insert_unique(hash.spread(), (hash, slot), |(hash, _)| hash.spread());
+    }
+
+    /// Removals leave marks that use up a table's room. Left to itself it would then double, and
+    /// so a state of steady size would come to take more memory than it did at first.
+    #[cold]
+    fn make_room(&mut self) {
+        let roomy = HashTable::with_capacity(self.len() + self.len() / 4 + 1);
+        for (hash, slot) in std::mem::replace(&mut self.0, roomy) {
+            self.0.insert_unique(hash.spread(), (hash, slot), |(hash, _)| hash.spread());
+        }
     }
 
     #[inline]

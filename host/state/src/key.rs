@@ -25,6 +25,23 @@ impl KeyHash {
     }
 }
 
+impl Key<'_> {
+    /// Whether it has these bytes. Most keys are short enough to be compared without calling `memcmp`.
+    #[inline]
+    pub fn is(self, other: &[u8]) -> bool {
+        #[inline(always)]
+        fn ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
+            (a.first_chunk::<N>() == b.first_chunk()) & (a.last_chunk::<N>() == b.last_chunk())
+        }
+        match self.bytes.len() {
+            length if length != other.len() => false,
+            8..=16 => ends::<8>(self.bytes, other),
+            17..=32 => ends::<16>(self.bytes, other),
+            _ => self.bytes == other,
+        }
+    }
+}
+
 impl<'a, T: AsRef<[u8]> + ?Sized> From<&'a T> for Key<'a> {
     #[inline]
     fn from(bytes: &'a T) -> Self {

@@ -36,7 +36,10 @@ struct Bucket {
 pub(crate) struct Memory {
     pub scans: Scans,
     arena: Arena,
+    /// For [`Scans::Families`] it is built when a whole key is first looked for, which an inner join never does.
     index: Index,
+    lacks_index: bool,
+    len: usize,
     /// For [`Scans::Ranges`].
     sorted: BTreeSet<Box<[u8]>>,
     /// For [`Scans::Families`], each one's newest entry, from which links lead to the others. Dead
@@ -52,11 +55,12 @@ pub(crate) struct Memory {
 
 impl Memory {
     pub fn new(scans: Scans) -> Self {
-        Self { scans, arena: Arena::new(matches!(scans, Scans::Families { .. })), ..Self::default() }
+        let has_families = matches!(scans, Scans::Families { .. });
+        Self { scans, arena: Arena::new(has_families), lacks_index: has_families, ..Self::default() }
     }
 
     pub fn len(&self) -> usize {
-        self.index.len()
+        self.len
     }
 
     /// The bytes of the live keys and values.
@@ -75,8 +79,31 @@ impl Memory {
     }
 
     #[inline]
-    pub fn find(&self, key: Key) -> Option<Slot> {
-        self.index.find(key.hash, |slot| self.arena.key(slot) == key.bytes)
+    pub fn find(&mut self, key: Key) -> Option<Slot> {
+        if self.lacks_index {
+            self.build_index();
+        }
+        self.find_indexed(key)
+    }
+
+    #[inline]
+    pub fn find_indexed(&self, key: Key) -> Option<Slot> {
+        self.index.find(key.hash, |slot| key.is(self.arena.key(slot)))
+    }
+
+    #[cold]
+    fn build_index(&mut self) {
+        (self.index, self.lacks_index) = (Index::with_capacity(self.len), false);
+        for slot in self.arena.live_slots() {
+            self.index.insert(Key::from(self.arena.key(slot)).hash, slot);
+        }
+    }
+
+    /// Lets go of an index that may never be needed again.
+    pub fn shed_index(&mut self) {
+        if matches!(self.scans, Scans::Families { .. }) {
+            (self.index, self.lacks_index) = (Index::default(), true);
+        }
     }
 
     /// `hashes` are of keys, or for [`Scans::Families`] of families.
@@ -117,7 +144,10 @@ impl Memory {
     #[inline]
     fn place(&mut self, hash: KeyHash, entry: Entry, spare: usize, flags: u8) -> Result<Slot> {
         let slot = self.arena.append(entry, spare, flags)?;
-        self.index.insert(hash, slot);
+        self.len += 1;
+        if !self.lacks_index {
+            self.index.insert(hash, slot);
+        }
         if let Scans::Families { suffix } = self.scans {
             let family = Key::from(&entry.key[..entry.key.len() - suffix]);
             let earlier = self.head_mut(family, suffix).map(|head| std::mem::replace(head, slot));
@@ -142,7 +172,7 @@ impl Memory {
     fn head_mut(&mut self, family: Key, suffix: usize) -> Option<&mut Slot> {
         self.heads.find_mut(family.hash, |head| {
             let key = self.arena.key(head);
-            key[..key.len() - suffix] == *family.bytes
+            family.is(&key[..key.len() - suffix])
         })
     }
 
@@ -212,6 +242,7 @@ impl Memory {
     #[inline]
     fn kill(&mut self, slot: Slot) {
         let entry = self.arena.entry(slot);
+        self.len -= 1;
         self.key_bytes -= entry.key.len();
         self.payload_bytes -= entry.key.len() + entry.value.len();
         self.arena.kill(slot);
@@ -249,7 +280,7 @@ impl Memory {
                 self.times.insert(second, bucket);
             }
         }
-        match expired.iter().max().filter(|_| expired.len() * BULK_SHARE >= self.len()) {
+        match expired.iter().max().filter(|_| expired.len() * BULK_SHARE >= self.index.len()) {
             Some(&last) => self.index.retain(|slot| slot > last || self.arena.is_live(slot)),
             None => expired
                 .iter()
@@ -270,7 +301,7 @@ impl Memory {
     ) -> impl Iterator<Item = Entry<'a>> + use<'a> {
         let keys = self.sorted.range::<[u8], _>((from, Bound::Unbounded));
         let keys = keys.take_while(move |key| key.starts_with(prefix));
-        keys.filter_map(|key| self.find(key.into())).map(|slot| self.entry(slot))
+        keys.filter_map(|key| self.find_indexed(key.into())).map(|slot| self.entry(slot))
     }
 
     /// For [`Scans::Families`]: fills `members` with one's slots, in the order of their keys.
@@ -322,13 +353,14 @@ impl Memory {
         }
         if !self.arena.is_worn()
             && self.timed <= 4 * self.len() + 64
-            && self.index.allocated_bytes() <= SPARSE * (self.len() + 64)
+            && self.index.allocated_bytes().max(self.heads.allocated_bytes()) <= SPARSE * (self.len() + 64)
         {
             return Ok(());
         }
         let mut tidy = Self {
             sorted: std::mem::take(&mut self.sorted),
-            index: Index::with_capacity(self.len()),
+            index: Index::with_capacity(self.index.len()),
+            lacks_index: self.lacks_index,
             ..Self::new(self.scans)
         };
         for slot in self.arena.live_slots() {

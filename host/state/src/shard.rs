@@ -196,6 +196,7 @@ impl Shard {
             }
             self.operators[index].take_usage(&mut Usage::default());
         }
+        self.all_tables().for_each(Table::end_restore);
         self.keep_within_budget()
     }
 

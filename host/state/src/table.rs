@@ -101,7 +101,7 @@ impl Table {
     /// For a key that cannot be there, which saves looking for it, perhaps on disk.
     #[inline]
     pub fn put_new(&mut self, key: Key, value: &[u8], expiry: Micros) -> Result<()> {
-        debug_assert!(self.memory.find(key).is_none());
+        debug_assert!(self.memory.find_indexed(key).is_none());
         self.add(key, value, expiry).map(drop)
     }
 
@@ -253,6 +253,11 @@ impl Table {
             Change::Remove(key) => self.remove(key).map(drop),
             Change::Put(entry) => self.put(entry.key, entry.value, entry.expiry),
         }
+    }
+
+    /// After the last [`apply`](Self::apply), which looks for keys that the operator may never look for.
+    pub(crate) fn end_restore(&mut self) {
+        self.memory.shed_index();
     }
 
     pub(crate) fn mark_clean(&mut self) -> Result<()> {

@@ -163,9 +163,12 @@ fn a_sliding_window_of_entries_keeps_its_families_and_its_size() {
         let mut expected = model.keys().filter(|key| key[..1] == family);
         table.scan_family((&family).into(), |entry| Ok(expected.next().unwrap() == entry.key)).unwrap();
         assert!(expected.next().is_none() && table.len() == model.len(), "round {round}");
-        assert!(
-            model.iter().all(|(key, (_, expiry))| *expiry > round << 20 && table.get(key).unwrap().is_some())
-        );
+        assert!(model.values().all(|(_, expiry)| *expiry > round << 20));
+        // The index of whole keys comes and goes.
+        match round % 10 {
+            5..8 => assert!(model.keys().all(|key| table.get(key).unwrap().is_some()), "round {round}"),
+            _ => table.end_restore(),
+        }
         sizes.push(table.memory_bytes());
     }
     assert!(
@@ -221,4 +224,33 @@ fn every_cut_and_every_flipped_byte_of_a_file_is_an_error_that_names_it() {
             assert!(bench.restart(1, u64::MAX, layout("v BINARY")).unwrap_err().message.contains(&name));
         }
     }
+}
+
+#[test]
+fn a_key_differs_from_one_with_any_other_byte_or_length() {
+    for length in 0..40 {
+        let bytes = vec![7; length];
+        let key = Key::from(&bytes);
+        assert!(key.is(&bytes.clone()) && !key.is(&vec![7; length + 1]));
+        for position in 0..length {
+            let mut other = bytes.clone();
+            other[position] = 8;
+            assert!(!key.is(&other), "byte {position} of {length}");
+        }
+    }
+}
+
+#[test]
+fn an_index_with_a_steady_number_of_keys_keeps_its_size() {
+    const KEYS: u32 = 1200;
+    let hash = |slot: u32| Key::from(&slot.to_le_bytes()).hash;
+    let mut index = index::Index::default();
+    (0..KEYS).for_each(|slot| index.insert(hash(slot), slot));
+    let size = index.allocated_bytes();
+    for slot in KEYS..100 * KEYS {
+        index.remove(hash(slot - KEYS), slot - KEYS);
+        index.insert(hash(slot), slot);
+    }
+    assert_eq!((index.len(), index.allocated_bytes()), (KEYS as usize, size));
+    assert!((99 * KEYS..100 * KEYS).all(|slot| index.find(hash(slot), |found| found == slot).is_some()));
 }

@@ -48,9 +48,13 @@ impl Lookup {
     pub fn probe(&self, rows: &RecordBatch, output: &mut dyn Output) -> Result<()> {
         let keys = Encoder::keys(&pick(rows, &self.matcher.key_columns(0)))?.rows(rows.num_rows());
         // The index holds no NULL that must not match, so such a probe finds nothing.
-        let first =
-            |key| *self.index.find(hash(key), |other| self.keys.get(*other as usize) == key).unwrap_or(&END);
-        let mut partners: Vec<u32> = keys.iter().map(first).collect();
+        let first = |key: Key| {
+            *self
+                .index
+                .find(key.hash.spread(), |other| key.is(self.keys.get(*other as usize)))
+                .unwrap_or(&END)
+        };
+        let mut partners: Vec<u32> = keys.iter().map(Key::from).map(first).collect();
         let mut row = 0;
         let candidates = std::iter::from_fn(|| {
             row += partners[row..].iter().position(|partner| *partner != END)?;
