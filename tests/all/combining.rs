@@ -28,11 +28,8 @@ fn outputs(sql: &str) -> [Vec<Value>; 2] {
         scenario.add("in", (0..ROWS).map(row).collect());
         scenario.run().unwrap();
     }
-    // A letter also has the arguments of the aggregates, which differ between the two queries.
-    let late = |letter: &Value| {
-        let row: Value = letter["row"].as_str().unwrap().parse().unwrap();
-        json!([row["window"], row["ts"], row["k"], row["n"]])
-    };
+    // The two queries' aggregates differ, and a letter must show nothing of those.
+    let late = |letter: &Value| letter["row"].clone();
     [scenario.rows("out"), sorted(scenario.rows("late").iter().map(late).collect())]
 }
 

@@ -88,11 +88,16 @@ pub fn sliding(time: Expr, size: Micros, slide: Micros, offset: Micros) -> Expr 
     let arguments = vec![time, length(size), length(slide), length(offset)];
     let call = Call::new(SLIDING, arguments, data_type, move |args| {
         let times = &args.columns[0];
-        nested::offset(times.len().saturating_mul((size / slide) as usize + 1))?;
-        let (mut starts, mut counts) = (Vec::new(), Vec::with_capacity(times.len()));
+        let most = times.len().saturating_mul((size / slide) as usize + 1);
+        nested::offset(most)?;
+        let (mut starts, mut counts) = (Vec::with_capacity(most), Vec::with_capacity(times.len()));
+        let (mut last, nulls) = (last_start(0, slide, offset), times.nulls());
         for (row, time) in values(times).iter().enumerate() {
-            let (before, last) = (starts.len(), last_start(*time, slide, offset));
-            if times.is_valid(row) {
+            if !(last..last.saturating_add(slide)).contains(time) {
+                last = last_start(*time, slide, offset);
+            }
+            let before = starts.len();
+            if nulls.is_none_or(|nulls| nulls.is_valid(row)) {
                 let earlier = std::iter::successors(Some(last), |start| start.checked_sub(slide));
                 starts.extend(earlier.take_while(|start| start.saturating_add(size) > *time));
             }

@@ -160,6 +160,20 @@ pub struct Aggregation {
     pub session: bool,
 }
 
+impl Aggregation {
+    /// The names of the input columns that are computed for a call: its arguments, and its filter.
+    pub(crate) fn helper_names(call: &str) -> [String; 2] {
+        [format!("argument of {call}"), format!("filter of {call}")]
+    }
+
+    /// The positions of the input's other columns, which are the user's.
+    pub fn own_columns(&self, input: &SchemaRef, output: &SchemaRef) -> Vec<usize> {
+        let calls = output.fields()[self.keys..].iter();
+        let helpers: Vec<_> = calls.flat_map(|call| Self::helper_names(call.name())).collect();
+        (0..input.fields().len()).filter(|column| !helpers.contains(input.field(*column).name())).collect()
+    }
+}
+
 #[derive(Clone)]
 pub struct AggregateCall {
     pub function: Aggregate,

@@ -1,6 +1,6 @@
 //! A plan with what running it needs to know: who reads each node, and which nodes are keyed.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use indexmap::IndexMap;
 use wasmill_connectors::Table;
@@ -29,6 +29,8 @@ pub(crate) struct Graph {
     pub blueprints: Vec<Option<Blueprint>>,
     /// For each node that unnests sliding windows for an aggregation.
     pub panes: Vec<Option<Panes>>,
+    /// For each filter whose reader drops some of its columns.
+    pub narrowings: Vec<Option<Narrowing>>,
     /// How far each node's watermark lies behind its domain's. `None` if none reaches it.
     lags: Vec<Option<Micros>>,
     pub domains: Vec<Domain>,
@@ -45,6 +47,30 @@ pub(crate) struct Domain {
     pub names: Vec<String>,
     /// A move of the watermark calls for a batch even without input.
     pub follows_watermark: bool,
+}
+
+/// A projection that follows a filter, so that the filter copies only the columns that are read.
+pub(crate) struct Narrowing {
+    pub project: NodeId,
+    pub kept: Vec<usize>,
+    /// The projection's, over the kept columns.
+    pub columns: Vec<Expr>,
+}
+
+impl Narrowing {
+    fn new(plan: &Plan, filter: NodeId, project: NodeId) -> Option<Self> {
+        let (Op::Filter(_), Op::Project(columns)) = (&plan.nodes[filter].op, &plan.nodes[project].op) else {
+            return None;
+        };
+        let kept = Vec::from_iter(columns.iter().flat_map(Expr::columns).collect::<BTreeSet<_>>());
+        // A failing function's dead letter shows the whole row.
+        if kept.len() == plan.nodes[filter].schema.fields().len() || columns.iter().any(Expr::calls_guests) {
+            return None;
+        }
+        let rank = |column: usize| kept.partition_point(|other| *other < column);
+        let columns = columns.iter().map(|column| column.clone().remap_columns(&rank)).collect();
+        Some(Self { project, kept, columns })
+    }
 }
 
 fn domains(plan: &Plan, blueprints: &[Option<Blueprint>], lags: &[Option<Micros>]) -> Vec<Domain> {
@@ -100,6 +126,9 @@ impl Graph {
         };
         Ok(Self {
             panes: (0..plan.nodes.len()).map(|node| Panes::new(&plan, node, sole_reader)).collect(),
+            narrowings: (0..plan.nodes.len())
+                .map(|node| Narrowing::new(&plan, node, sole_reader(node)?))
+                .collect(),
             statics_vary: plan.nodes.iter().any(varies),
             plan,
             domains,

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use arrow::array::RecordBatch;
+use arrow::array::{Array, RecordBatch, TimestampMicrosecondArray};
 use serde::{Deserialize, Serialize};
 use wasmill_model::time::Micros;
 use wasmill_sql::{NodeId, Op, Plan};
@@ -47,8 +47,13 @@ pub(crate) struct EventTimes {
 }
 
 impl EventTimes {
-    pub fn of(time: Micros) -> Self {
-        Self { min: time, max: time, sum: time.into(), count: 1 }
+    /// `None` if no row has a time.
+    pub fn of(times: &TimestampMicrosecondArray) -> Option<Self> {
+        let one = |time: Micros| Self { min: time, max: time, sum: time.into(), count: 1 };
+        match times.null_count() {
+            0 => times.values().iter().copied().map(one).reduce(Self::merge),
+            _ => times.iter().flatten().map(one).reduce(Self::merge),
+        }
     }
 
     pub fn merge(self, other: Self) -> Self {

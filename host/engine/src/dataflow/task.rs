@@ -17,7 +17,7 @@ use wasmill_expr::Expr;
 use wasmill_model::{DeadLetter, Error, Reason, Result, query::WatermarkSpec, time};
 use wasmill_operators::{Blueprint, Lookup, Output, Routed, batch, event_times, unnest};
 use wasmill_sandbox::Runner;
-use wasmill_sql::{NodeId, Op};
+use wasmill_sql::{Node, NodeId, Op};
 
 use super::{EventTimes, Graph, Host, Instants, LaneTime, Reader, Tally, Target, staged::Writers};
 
@@ -147,14 +147,8 @@ impl<'a> Task<'a> {
             return self.route(id, input, blueprint, rows);
         }
         match &node.op {
-            Op::Project(columns) => {
-                let (_, columns, count) = self.evaluate(id, columns, rows)?;
-                self.emit(id, batch(&node.schema, columns, count)?)
-            }
-            Op::Filter(condition) => {
-                let passed = self.test(id, condition, &rows)?;
-                self.emit(id, filter_record_batch(&rows, &passed)?)
-            }
+            Op::Project(columns) => self.project(id, columns, rows),
+            Op::Filter(condition) => self.filter(id, condition, &rows),
             Op::Unnest { .. } if self.route_panes(id, &rows)? => Ok(()),
             Op::Unnest { outer, position } => {
                 unnest(&rows, (*outer, *position), &node.schema, &mut |rows| self.emit(id, rows))
@@ -168,6 +162,27 @@ impl<'a> Task<'a> {
             },
             _ => Err(Error::bug(format!("node {id} takes no input"))),
         }
+    }
+
+    fn project(&mut self, node: NodeId, columns: &[Expr], rows: RecordBatch) -> Result<()> {
+        let (_, columns, count) = self.evaluate(node, columns, rows)?;
+        self.emit(node, batch(&self.scene.graph.plan.nodes[node].schema, columns, count)?)
+    }
+
+    fn filter(&mut self, node: NodeId, condition: &Expr, rows: &RecordBatch) -> Result<()> {
+        let Scene { graph, passed_over, .. } = self.scene;
+        let passed = self.test(node, condition, rows)?;
+        let Some(next) = graph.narrowings[node].as_ref().filter(|next| !passed_over[next.project]) else {
+            return self.emit(node, filter_record_batch(rows, &passed)?);
+        };
+        let rows = filter_record_batch(&rows.project(&next.kept)?, &passed)?;
+        if rows.num_rows() == 0 {
+            return Ok(());
+        }
+        self.local.tally.nodes[node].rows += rows.num_rows() as u64;
+        // The caller stops the clock.
+        self.charge(next.project);
+        self.project(next.project, &next.columns, rows)
     }
 
     fn hold(&mut self, node: NodeId, parcel: Parcel) -> Result<()> {
@@ -261,15 +276,12 @@ impl<'a> Task<'a> {
             }
             rows = self.reject(node, Reason::Future, error, rows, &future)?;
         }
-        let times = event_times(rows.column(column))?;
-        if let Some((source, lane)) = &self.lane
-            && let Some(time) = arrow::compute::max(&times)
-        {
+        let times = EventTimes::of(&event_times(rows.column(column))?);
+        if let Some(((source, lane), EventTimes { max: time, .. })) = self.lane.as_ref().zip(times) {
             self.local.tally.lane_times.push(LaneTime { node, source: *source, lane: lane.clone(), time });
         }
         let seen = &mut self.local.tally.nodes[node].event_times;
-        *seen =
-            seen.iter().copied().chain(times.iter().flatten().map(EventTimes::of)).reduce(EventTimes::merge);
+        *seen = seen.iter().copied().chain(times).reduce(EventTimes::merge);
         self.emit(node, rows)
     }
 
@@ -287,10 +299,16 @@ impl<'a> Task<'a> {
         }
         if self.scene.host.dead_letters.is_some() {
             let (step, error) = (self.step(node), error());
+            let shown = match &self.scene.graph.plan.nodes[node] {
+                Node { op: Op::Aggregate(aggregation), schema, .. } => {
+                    rows.project(&aggregation.own_columns(rows.schema_ref(), schema))?
+                }
+                _ => rows.clone(),
+            };
             chosen
                 .values()
                 .set_indices()
-                .try_for_each(|row| self.letter(step, reason, &error, Some((&rows, row))))?;
+                .try_for_each(|row| self.letter(step, reason, &error, Some((&shown, row))))?;
         }
         Ok(filter_record_batch(&rows, &not(chosen)?)?)
     }

@@ -368,11 +368,10 @@ impl Binder<'_> {
         };
         for PendingCall { name, function, arguments, filter } in calls {
             fields.push(types::field(&name, function.return_type().clone()));
-            let arguments = arguments
-                .into_iter()
-                .map(|argument| column(format!("argument of {name}"), argument))
-                .collect();
-            let filter = filter.map(|filter| column(format!("filter of {name}"), filter));
+            let [of_argument, of_filter] = Aggregation::helper_names(&name);
+            let arguments =
+                arguments.into_iter().map(|argument| column(of_argument.clone(), argument)).collect();
+            let filter = filter.map(|filter| column(of_filter, filter));
             aggregation.calls.push(AggregateCall { function, arguments, filter });
         }
         // These are pruned again, unless the dead letter of a late row is to show them.
