@@ -60,16 +60,7 @@ fn execute(Cli { command, limits }: Cli) -> Result<ExitCode> {
     }
 }
 
-/// By default it keeps freed memory for a second, and a large batch takes longer than that to need it again.
-#[allow(unsafe_code)]
-fn keep_freed_memory() {
-    const MILLISECONDS: std::ffi::c_long = 10_000;
-    // SAFETY: options are not thread-safe, and no other thread has been started.
-    unsafe { mimalloc::sys::mi_option_set_default(mimalloc::sys::mi_option_purge_delay, MILLISECONDS) }
-}
-
 fn main() -> ExitCode {
-    keep_freed_memory();
     let cli = Cli::parse();
     let thread = std::thread::Builder::new().name("wasmill".into()).stack_size(wasmill_engine::STACK_BYTES);
     let outcome = thread.spawn(|| execute(cli)).map_err(Error::unavailable);
