@@ -7,7 +7,8 @@ sources:
     schema: stars INT, review STRING
     options: {path: data}
 steps:
-  - sql: >
+  - name: by_language
+    sql: >
       SELECT coalesce(text.language(review), 'unknown') AS language, count(*) AS reviews, avg(stars) AS stars
       FROM reviews GROUP BY 1
 sink:

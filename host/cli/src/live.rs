@@ -73,7 +73,10 @@ impl Live {
             ("in", &self.rows_in),
             ("out", &self.rows_out),
             ("malformed", &self.malformed),
-            ("dead letters", &self.dead_letters),
+            (
+                if self.dead_letters.load(Relaxed) == 1 { "dead letter" } else { "dead letters" },
+                &self.dead_letters,
+            ),
         ];
         let shown = counts
             .iter()

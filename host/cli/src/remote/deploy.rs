@@ -21,7 +21,10 @@ const OUTAGE: Duration = Duration::from_secs(120);
 
 /// A file's name without its extension, in the characters that a server's names may have.
 fn name_of(file: &Path) -> String {
-    let stem = file.file_stem().unwrap_or_default().to_string_lossy();
+    // Every project builds a `module.wasm`, and they must not become versions of one module.
+    let project = file.canonicalize().ok().filter(|_| file.ends_with("module.wasm"));
+    let folder = project.as_deref().and_then(Path::parent).and_then(Path::file_name);
+    let stem = folder.or(file.file_stem()).unwrap_or_default().to_string_lossy();
     stem.replace(|c| !names::is_name_character(c), "_").trim_start_matches(['.', '-']).into()
 }
 
@@ -110,4 +113,22 @@ pub fn report(query: &Value) -> Result<ExitCode> {
     }
     say(format_args!("`{name}` is {state} at revision {}", query["revision"]));
     Ok(ExitCode::SUCCESS)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_projects_module_is_named_after_the_project() {
+        let root = tempfile::tempdir().unwrap();
+        let project = root.path().join("my alerts");
+        std::fs::create_dir_all(project.join("data")).unwrap();
+        for (file, name) in
+            [("module.wasm", "my_alerts"), ("data/../module.wasm", "my_alerts"), ("a.wasm", "a")]
+        {
+            std::fs::write(project.join(file), "").unwrap();
+            assert_eq!(name_of(&project.join(file)), name);
+        }
+    }
 }

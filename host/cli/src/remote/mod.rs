@@ -21,7 +21,7 @@ pub enum Command {
     /// Upload a component to a server, and print its NAME@VERSION
     Upload {
         file: PathBuf,
-        /// The module's name [default: the file's, without its extension]
+        /// The module's name [default: the file's without its extension, or for module.wasm its folder's]
         #[arg(long)]
         name: Option<String>,
         #[command(flatten)]

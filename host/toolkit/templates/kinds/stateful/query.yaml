@@ -8,6 +8,7 @@ sources:
     options: {path: data}
 steps:
   - withWatermark: {column: ts, delay: 1 minute}
-  - transformWithState: {function: udf.spending, key: [card], timeMode: eventTime, outputMode: append}
+  - name: spending
+    transformWithState: {function: udf.spending, key: [card], timeMode: eventTime, outputMode: append}
 sink: {format: console}
 trigger: availableNow
