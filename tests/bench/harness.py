@@ -5,12 +5,12 @@ import os
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.json
@@ -22,6 +22,7 @@ FILES_PER_BATCH = 2
 REPEATS = 3
 
 Json = dict[str, Any]
+T = TypeVar("T")
 
 
 def query_names() -> list[str]:
@@ -142,6 +143,11 @@ class Wasmill:
         if process.returncode != 0:
             raise SystemExit(messages.read_text() or f"wasmill ended with {process.returncode}")
         return Run([json.loads(line) for line in progress.read_text().splitlines()], peak)
+
+
+def in_turns(rounds: int, *measures: Callable[[], T]) -> list[tuple[T, ...]]:
+    """Each measure's results. Taking turns lets a shared machine's slow spells fall on all alike."""
+    return list(zip(*([measure() for measure in measures] for _ in range(rounds)), strict=True))
 
 
 @contextmanager

@@ -3,14 +3,15 @@
 
 Usage: targets.py PART DATA_FOLDER --bin WASMILL --module REFERENCE.wasm [--large FOLDER] [QUERY...]
 
-The queries are those of compare.py, with a checkpoint for every batch. The parts are:
+The queries are those of compare.py, with a checkpoint for every batch. The two sides of a ratio are
+run in turns, and each is the median of its runs. The parts are:
 
 datafusion    The time of all of a stream's batches, against DataFusion's for the same aggregation
-              of the same files as one batch, with no state to save. Each is the median of three
-              runs. The last value that the stream wrote for each group must be DataFusion's.
-cores         Rows a second on two cores against one, each the median of three runs.
+              of the same files as one batch, with no state to save; nine runs each. The last
+              value that the stream wrote for each group must be DataFusion's.
+cores         Rows a second on two cores against one; nine runs each.
 tenfold       Rows a second and peak memory on the input in --large against the usual one, for the
-              queries whose state a watermark bounds. The large input is run once.
+              queries whose state a watermark bounds. Three runs each.
 first-result  The time from starting `wasmill run`, on a new checkpoint and a file of 100 rows, to
               its first line of output. It is the median of 11 runs, after one that compiles the
               module.
@@ -34,6 +35,7 @@ from harness import Json, Wasmill
 from ratios import Ratio
 
 CORES = 2
+ROUNDS = 9
 BATCH_SQL = {
     "campaigns": """
         SELECT date_bin(INTERVAL '10 seconds', ts) AS start, campaign, count(*) AS views
@@ -64,37 +66,44 @@ def against_datafusion(name: str, data: Path, wasmill: Wasmill) -> Ratio:
     session = datafusion.SessionContext(config)
     session.register_parquet("events", data / "parquet")
     session.register_parquet("ads", data / "ads.parquet")
-    times = []
-    for _ in range(harness.REPEATS):
-        began = time.perf_counter()
-        batches = session.sql(BATCH_SQL[name]).collect()
-        times.append(time.perf_counter() - began)
     query = harness.load_query(name, data)
-    millis = wasmill.median_run(query).seconds * 1000, statistics.median(times) * 1000
+
+    def as_batch() -> float:
+        began = time.perf_counter()
+        _kept_until_timed = session.sql(BATCH_SQL[name]).collect()
+        return time.perf_counter() - began
+
+    times = harness.in_turns(ROUNDS, lambda: wasmill.run(query).seconds, as_batch)
+    ours, theirs = (statistics.median(seconds) * 1000 for seconds in times)
 
     written = wasmill.output(query, pa.schema({"w": WINDOW}))
     session.register_record_batches("stream", [written.to_batches()])
-    session.register_record_batches("batch", [batches])
+    session.register_record_batches("batch", [session.sql(BATCH_SQL[name]).collect()])
     found, expected = (session.sql(sql).to_arrow_table() for sql in COMPARED_SQL[name])
     difference = outputs.difference(found, expected.cast(found.schema))
-    return Ratio("Milliseconds, to DataFusion's", name, *millis, at_most=2, difference=difference)
+    return Ratio("Milliseconds, to DataFusion's", name, ours, theirs, at_most=2, difference=difference)
 
 
 def against_one_core(name: str, data: Path, wasmill: Wasmill) -> Ratio:
     query = harness.load_query(name, data)
-    two = wasmill.median_run(query).warm_rate(data)
-    with harness.on_cores(1):
-        one = wasmill.median_run(query).warm_rate(data)
+
+    def rate(cores: int) -> float:
+        with harness.on_cores(cores):
+            return wasmill.run(query).warm_rate(data)
+
+    two, one = map(statistics.median, harness.in_turns(ROUNDS, lambda: rate(2), lambda: rate(1)))
     return Ratio("Rows/s on two cores, to one", name, two, one, at_least=1.7)
 
 
 def tenfold(name: str, data: Path, large: Path, wasmill: Wasmill) -> Iterator[Ratio]:
-    usual = wasmill.median_run(harness.load_query(name, data))
-    longer = wasmill.run(harness.load_query(name, large))
-    rates = longer.warm_rate(large), usual.warm_rate(data)
-    yield Ratio("Rows/s at ten times the input", name, *rates, at_least=0.8)
-    peaks = longer.peak_mib, usual.peak_mib
-    yield Ratio("Peak MiB at ten times the input", name, *peaks, at_most=1.2)
+    def figures(folder: Path) -> tuple[float, float]:
+        run = wasmill.run(harness.load_query(name, folder))
+        return run.warm_rate(folder), run.peak_mib
+
+    runs = harness.in_turns(harness.REPEATS, lambda: figures(large), lambda: figures(data))
+    longer, usual = ([statistics.median(run[i] for run in side) for i in (0, 1)] for side in runs)
+    yield Ratio("Rows/s at ten times the input", name, longer[0], usual[0], at_least=0.8)
+    yield Ratio("Peak MiB at ten times the input", name, longer[1], usual[1], at_most=1.2)
 
 
 def first_result(name: str, data: Path, wasmill: Wasmill) -> Ratio:
