@@ -39,6 +39,7 @@ pub(super) struct Discovery {
     pub queue: Queue,
     alarm: Alarm,
     next_scan: Instant,
+    has_looked: bool,
     frozen: bool,
 }
 
@@ -86,6 +87,7 @@ impl Discovery {
             queue,
             alarm: Alarm::new(context)?,
             next_scan: Instant::now(),
+            has_looked: false,
             frozen: false,
         })
     }
@@ -102,6 +104,16 @@ impl Discovery {
         if self.frozen {
             return Ok(());
         }
+        self.look()?;
+        // Files written just before the start are the first trigger's, since the next may be hours away.
+        if !std::mem::replace(&mut self.has_looked, true) && !self.queue.unsettled.is_empty() {
+            std::thread::sleep(QUIET_IF_FOUND);
+            self.look()?;
+        }
+        Ok(())
+    }
+
+    fn look(&mut self) -> Result<()> {
         self.read_notices()?;
         let now = Instant::now();
         let due: Vec<_> = self.queue.unsettled.extract_if(|_, (time, _)| *time <= now).collect();

@@ -47,6 +47,15 @@ fn a_logged_range_is_replayed_and_a_bad_file_can_be_moved_away() {
 }
 
 #[test]
+fn the_first_batch_has_a_file_written_just_before_the_start() {
+    let desk = Desk::new();
+    desk.write("in/old", "old");
+    fs::write(desk.path("in/new"), "new").unwrap();
+    let first = desk.stream(&input("text", "", &[]), None).unwrap().step().unwrap().unwrap();
+    assert_eq!(first.rows.concat(), values(&["old", "new"]));
+}
+
+#[test]
 fn a_running_stream_is_woken_for_new_files_folders_and_links() {
     let desk = Desk::new();
     let mut stream = desk.stream(&input("text", "", &[("recursiveFileLookup", "true")]), None).unwrap();
