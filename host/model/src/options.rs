@@ -75,6 +75,9 @@ impl Options {
             false => name.eq_ignore_ascii_case(known),
         };
         match self.0.keys().find(|name| !known().any(|known| matches(name, known))) {
+            Some(name) if name.eq_ignore_ascii_case("checkpointLocation") => {
+                refuse!("`{name}` is not an option as in Spark; move it to the top level of the query file")
+            }
             Some(name) => refuse!("unknown option `{name}`; {}", suggest::hint(name, known())),
             None => Ok(()),
         }
@@ -143,5 +146,7 @@ mod tests {
         assert_eq!(options.bytes("maxbytes").unwrap(), Some(2 << 20));
         let error = options.allow_only(&[&["header", "maxBytes"], &["path"]]).unwrap_err();
         assert_eq!(error.message, "unknown option `pth`; did you mean `path`?");
+        let error = Options::from_iter([("checkpointLocation", "x")]).allow_only(&[&["path"]]).unwrap_err();
+        assert!(error.message.contains("top level"), "{error}");
     }
 }

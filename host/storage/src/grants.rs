@@ -128,8 +128,8 @@ impl Storage {
         let real = real_form(path)?;
         if self.grants.iter().any(|grants| !grants.permit(&real)) {
             refuse!(
-                "{} is outside the folders that queries may use; keep to the server's `files` folder, \
-                 or have the operator add `--allow-path`",
+                "{} is outside the folders that queries may use; keep to one of those, such as a server's \
+                 `files`, or have the operator add `--allow-path`",
                 path.display()
             );
         }
