@@ -81,7 +81,9 @@ def against_datafusion(name: str, data: Path, wasmill: Wasmill) -> Ratio:
     session.register_record_batches("batch", [session.sql(BATCH_SQL[name]).collect()])
     found, expected = (session.sql(sql).to_arrow_table() for sql in COMPARED_SQL[name])
     difference = outputs.difference(found, expected.cast(found.schema))
-    return Ratio("Milliseconds, to DataFusion's", name, ours, theirs, at_most=2, difference=difference)
+    return Ratio(
+        "Milliseconds, to DataFusion's", name, ours, theirs, at_most=2, difference=difference
+    )
 
 
 def against_one_core(name: str, data: Path, wasmill: Wasmill) -> Ratio:
