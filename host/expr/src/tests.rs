@@ -45,6 +45,21 @@ fn guards_keep_rows_from_what_would_fail() {
 }
 
 #[test]
+fn decimal_columns_keep_their_nulls_and_their_limits() {
+    let (batch, x) = numbers();
+    let decimal = |text: &str, precision, scale| {
+        let text: ArrayRef = Arc::new(StringArray::from(vec![text]));
+        let to = DataType::Decimal128(precision, scale);
+        Expr::literal(cast_array(&text, &to, CastMode::Ansi, Zone::UTC).unwrap())
+    };
+    let rate = decimal("0.908", 3, 3);
+    assert_eq!(answers(&binary(Op::Multiply, &x, &rate), &batch), "3.632 0.000 NULL -1.816");
+    assert_eq!(answers(&binary(Op::Subtract, &rate, &x), &batch), "-3.092 0.908 NULL 2.908");
+    let largest = decimal(&"9".repeat(38), 38, 0);
+    assert!(answers(&binary(Op::Add, &x, &largest), &batch).contains("overflows DECIMAL(38,0)"));
+}
+
+#[test]
 fn a_constant_that_fails_waits_for_a_row() {
     let ((batch, _), failing) = (numbers(), binary(Op::Add, &Expr::int(i32::MAX), &Expr::int(1)));
     assert_eq!(answers(&failing, &batch.slice(0, 0)), "");

@@ -2,9 +2,15 @@
 
 mod scalar;
 
+use std::sync::Arc;
+
 use arrow::{
-    array::{Array, ArrayRef, new_null_array},
-    datatypes::DataType::{self, *},
+    array::{Array, ArrayRef, AsArray, new_null_array},
+    datatypes::{
+        ArrowPrimitiveType,
+        DataType::{self, *},
+        Decimal128Type, Int32Type, Int64Type,
+    },
 };
 use wasmill_model::{
     Result, Zone, refuse,
@@ -95,6 +101,10 @@ pub fn cast_array(array: &ArrayRef, to: &DataType, mode: CastMode, zone: Zone) -
     Cast { mode, zone, span: None }.array(array, to)
 }
 
+fn widen<T: ArrowPrimitiveType<Native: Into<i128>>>(integers: &ArrayRef, to: &DataType) -> ArrayRef {
+    Arc::new(integers.as_primitive::<T>().unary::<_, Decimal128Type>(Into::into).with_data_type(to.clone()))
+}
+
 impl Cast {
     fn bind(self, value: Expr, to: DataType) -> Result<Expr> {
         check(value.data_type(), &to)?;
@@ -108,6 +118,9 @@ impl Cast {
         match (array.data_type(), to) {
             (from, _) if from == to => Ok(array.clone()),
             (Null, _) => Ok(new_null_array(to, array.len())),
+            // Arithmetic with a decimal widens an integer like this, which cannot fail.
+            (Int64, Decimal128(20.., 0)) => Ok(widen::<Int64Type>(array, to)),
+            (Int32, Decimal128(10.., 0)) => Ok(widen::<Int32Type>(array, to)),
             (_, List(item)) => {
                 let (shape, children) = nested::unpack(array)?;
                 shape.list(self.array(&children[0], item.data_type())?)

@@ -3,10 +3,12 @@
 //! Arrow's kernels go first. If one fails, the rows are done one by one, which finds the values to
 //! show in the error or, for the `try_` functions, the rows to make NULL.
 
+use std::sync::Arc;
+
 use arrow::{
-    array::{ArrayRef, AsArray},
+    array::{ArrayRef, AsArray, Decimal128Array},
     compute::kernels::numeric,
-    datatypes::{DataType, Float64Type, i256},
+    datatypes::{DataType, Decimal128Type, Float64Type, i256},
 };
 use wasmill_model::{Error, Result, Zone, refuse, types::type_name};
 
@@ -128,6 +130,9 @@ fn bind_decimal(op: Op, left: Expr, right: Expr) -> Result<Call> {
     };
     let (precision, scale) = decimal::shape(&data_type).unwrap_or_default();
     Ok(Call::new(Operation::Binary(op), vec![left, right], data_type, move |args| {
+        if let Some(result) = whole_decimals(op, args, (s, t)) {
+            return Ok(result);
+        }
         args.map(&mut |row| {
             let (a, b) = (row.decimal(0), row.decimal(1));
             if b == 0 && !matches!(op, Op::Add | Op::Subtract | Op::Multiply) {
@@ -144,7 +149,29 @@ fn bind_decimal(op: Op, left: Expr, right: Expr) -> Result<Call> {
     }))
 }
 
+/// Arrow's decimal kernels neither round nor check the precision as Spark does. `None` if a row needs more care.
+fn whole_decimals(op: Op, args: &Args, (s, t): (i32, i32)) -> Option<ArrayRef> {
+    let (Op::Add | Op::Subtract | Op::Multiply, &DataType::Decimal128(precision, scale)) =
+        (op, args.data_type())
+    else {
+        return None;
+    };
+    let values =
+        |side: usize| args.columns[side].as_primitive_opt::<Decimal128Type>().map(|side| &side.values()[..]);
+    let (left, right, mut results) = (values(0)?, values(1)?, Vec::with_capacity(args.rows));
+    for row in 0..args.rows {
+        // A constant has one row.
+        let (a, b) = (left[row.min(left.len() - 1)], right[row.min(right.len() - 1)]);
+        let result = narrow_decimals(op, (a, s), (b, t), scale.into());
+        results.push(result.filter(|result| decimal::fits(*result, precision))?);
+    }
+    Some(Arc::new(
+        Decimal128Array::new(results.into(), args.nulls()).with_data_type(args.data_type().clone()),
+    ))
+}
+
 /// The common operations, when every step fits 128 bits.
+#[inline]
 fn narrow_decimals(op: Op, (a, s): (i128, i32), (b, t): (i128, i32), scale: i32) -> Option<i128> {
     let aligned = || decimal::shift(a, s.max(t) - s).zip(decimal::shift(b, s.max(t) - t));
     match op {
