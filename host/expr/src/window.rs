@@ -64,20 +64,24 @@ fn last_start(time: Micros, slide: Micros, offset: Micros) -> Micros {
     time.saturating_sub(time.saturating_sub(offset).rem_euclid(slide))
 }
 
+/// [`last_start`] for one row after another. Neighbours mostly share it, which spares the division.
+fn last_starts(slide: Micros, offset: Micros) -> impl FnMut(Micros) -> Micros {
+    let mut start = last_start(0, slide, offset);
+    move |time| {
+        if !(start..start.saturating_add(slide)).contains(&time) {
+            start = last_start(time, slide, offset);
+        }
+        start
+    }
+}
+
 /// NULL for a NULL time. `size` must be positive.
 pub fn tumbling(time: Expr, size: Micros, offset: Micros) -> Expr {
     let data_type = types::window(time.data_type().clone());
     let call = Call::new("window", vec![time, length(size), length(offset)], data_type, move |args| {
         let times = &args.columns[0];
-        // Neighbouring rows mostly share a window, which spares the division.
-        let mut start = last_start(0, size, offset);
-        let find = |time: &Micros| {
-            if !(start..start.saturating_add(size)).contains(time) {
-                start = last_start(*time, size, offset);
-            }
-            start
-        };
-        of_size(values(times).iter().map(find).collect(), size, times.nulls().cloned(), times.data_type())
+        let starts = values(times).iter().copied().map(last_starts(size, offset)).collect();
+        of_size(starts, size, times.nulls().cloned(), times.data_type())
     });
     call.fold()
 }
@@ -91,12 +95,9 @@ pub fn sliding(time: Expr, size: Micros, slide: Micros, offset: Micros) -> Expr 
         let most = times.len().saturating_mul((size / slide) as usize + 1);
         nested::offset(most)?;
         let (mut starts, mut counts) = (Vec::with_capacity(most), Vec::with_capacity(times.len()));
-        let (mut last, nulls) = (last_start(0, slide, offset), times.nulls());
+        let (mut last_of, nulls) = (last_starts(slide, offset), times.nulls());
         for (row, time) in values(times).iter().enumerate() {
-            if !(last..last.saturating_add(slide)).contains(time) {
-                last = last_start(*time, slide, offset);
-            }
-            let before = starts.len();
+            let (before, last) = (starts.len(), last_of(*time));
             if nulls.is_none_or(|nulls| nulls.is_valid(row)) {
                 let earlier = std::iter::successors(Some(last), |start| start.checked_sub(slide));
                 starts.extend(earlier.take_while(|start| start.saturating_add(size) > *time));
